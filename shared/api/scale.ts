@@ -14,12 +14,26 @@ export interface ScaleBounds {
   initial: number;
 }
 
-/** A Revision's annotations over the cluster's defaults. A value that admission would have refused is ignored. */
+/** The number in an autoscaling annotation. A value that admission would have refused is ignored. */
+export function scalingNumber(
+  annotations: StringMap | undefined,
+  name: string,
+  parse: (text: string) => number | undefined,
+  least: number,
+  most: number = 2 ** 31 - 1,
+): number | undefined {
+  const value = parse(findAnnotation(annotations, AUTOSCALING_PREFIX + name) ?? "");
+  return value !== undefined && value >= least && value <= most ? value : undefined;
+}
+
+export function scalerClass(annotations: StringMap | undefined): string {
+  return annotations?.[`${AUTOSCALING_PREFIX}class`] ?? KPA_CLASS;
+}
+
+/** A Revision's annotations over the cluster's defaults. */
 export function scaleBounds(annotations: StringMap | undefined, defaults: Settings["autoscaler"]): ScaleBounds {
-  const read = (name: string, fallback: number): number => {
-    const value = parseInteger(findAnnotation(annotations, AUTOSCALING_PREFIX + name) ?? "");
-    return value !== undefined && value >= 0 ? value : fallback;
-  };
+  const read = (name: string, fallback: number): number =>
+    scalingNumber(annotations, name, parseInteger, 0) ?? fallback;
   const max = read("max-scale", defaults.maxScale) || Number.POSITIVE_INFINITY;
   const initial = read("initial-scale", defaults.initialScale);
   return {
