@@ -1,0 +1,212 @@
+import {
+  type ClientHttp2Session,
+  type ClientHttp2Stream,
+  constants,
+  type Http2Stream,
+  type IncomingHttpHeaders,
+  type OutgoingHttpHeaders,
+  type ServerHttp2Stream,
+} from "node:http2";
+import type { Log } from "../../../shared/log.ts";
+import type { Destination } from "../gate.ts";
+import type { Entry } from "./entry.ts";
+import { Exchange, ignore } from "./exchange.ts";
+import type { RawHeaders } from "./headers.ts";
+import type { Borrower, Http2Pool } from "./http2-pool.ts";
+import { MALFORMED, type Reply } from "./replies.ts";
+
+const { NGHTTP2_CANCEL, NGHTTP2_FLAG_END_STREAM, NGHTTP2_INTERNAL_ERROR } = constants;
+
+export function replyHttp2(client: ServerHttp2Stream, { status, headers, body }: Reply): void {
+  try {
+    client.respond({ ":status": status, ...headers }, { waitForTrailers: true });
+    if (client.writableEnded) {
+      stopUpload(client);
+      return;
+    }
+    client.on("wantTrailers", () => {
+      sendTrailers(client, {});
+      stopUpload(client);
+    });
+    client.end(body);
+  } catch {
+    client.close(NGHTTP2_INTERNAL_ERROR);
+  }
+}
+
+export class Http2Exchange extends Exchange implements Borrower {
+  private readonly pool: Http2Pool;
+  private readonly client: ServerHttp2Stream;
+  private readonly headers: IncomingHttpHeaders;
+  private readonly upload: Ending | undefined;
+  private outgoingHeaders: OutgoingHttpHeaders | undefined;
+  private pod: ClientHttp2Stream | undefined;
+
+  constructor(entry: Entry, log: Log, pool: Http2Pool, client: ServerHttp2Stream, headers: IncomingHttpHeaders) {
+    super(entry, log);
+    this.pool = pool;
+    this.client = client;
+    this.headers = headers;
+    this.upload = client.endAfterHeaders ? undefined : new Ending(client);
+  }
+
+  start(): void {
+    const finish = () => this.finish();
+    this.client.on("close", finish).on("aborted", finish);
+    this.queue();
+  }
+
+  protected forward(destination: Destination): void {
+    const raw = this.headersFor(destination, this.client.session?.socket.remoteAddress);
+    this.outgoingHeaders = fields(raw, this.headers);
+    this.pool.borrow(destination, this);
+  }
+
+  open(session: ClientHttp2Session): ClientHttp2Stream | undefined {
+    const { client, upload } = this;
+    let pod: ClientHttp2Stream;
+    try {
+      // Waiting for trailers also keeps Node from ending the body in good order when the stream is reset.
+      pod = session.request(this.outgoingHeaders, { endStream: !upload, waitForTrailers: !!upload });
+    } catch (error) {
+      this.fail(MALFORMED, error);
+      return undefined;
+    }
+    this.pod = pod;
+    const download = new Ending(pod);
+    pod.on("error", ignore);
+    pod.on("headers", (headers: IncomingHttpHeaders) => this.inform(headers));
+    pod.on("response", (headers: IncomingHttpHeaders, flags: number, raw: RawHeaders = []) =>
+      this.onAnswer(pod, fields(raw, headers), flags, download),
+    );
+    pod.on("end", () => {
+      if (!download.orderly || !this.answering) this.onReset(session, pod);
+      else if (!this.over) client.end();
+    });
+    pod.on("close", () => {
+      if (!client.writableEnded) this.onReset(session, pod);
+    });
+    if (upload) this.sendBody(pod, upload);
+    return pod;
+  }
+
+  private sendBody(pod: ClientHttp2Stream, upload: Ending): void {
+    this.pump(this.client, pod, "pod");
+    pod.on("wantTrailers", () => sendTrailers(pod, upload.trailers));
+    const end = () => {
+      if (upload.orderly && !this.over) pod.end();
+    };
+    // An empty body ends without being read.
+    if (this.client.readableEnded) end();
+    else this.client.on("end", end);
+  }
+
+  private inform(headers: IncomingHttpHeaders): void {
+    try {
+      if (!this.over) this.client.additionalHeaders(headers);
+    } catch (error) {
+      this.broken(error);
+    }
+  }
+
+  private onAnswer(pod: ClientHttp2Stream, headers: OutgoingHttpHeaders, flags: number, download: Ending): void {
+    const { client } = this;
+    if (this.over) return;
+    const endStream = (flags & NGHTTP2_FLAG_END_STREAM) !== 0;
+    try {
+      client.respond(headers, { endStream, waitForTrailers: !endStream });
+    } catch (error) {
+      this.broken(error);
+      return;
+    }
+    this.answerBegan();
+    if (client.writableEnded) {
+      pod.resume();
+      stopUpload(client);
+      return;
+    }
+    client.on("wantTrailers", () => {
+      sendTrailers(client, download.trailers);
+      stopUpload(client);
+    });
+    this.pump(pod, client, "client");
+  }
+
+  private onReset(session: ClientHttp2Session, pod: ClientHttp2Stream): void {
+    if (this.over || this.client.writableEnded) return;
+    const code = session.destroyed ? undefined : pod.rstCode;
+    // gRPC gives each code a meaning, even before an answer. Other clients are better served by a status.
+    if (!code || !(this.answering || this.headers["content-type"]?.startsWith("application/grpc"))) {
+      this.broken("The stream was reset.");
+      return;
+    }
+    this.finish();
+    reset(this.client, code);
+  }
+
+  protected releasePod(): void {
+    if (this.pod) reset(this.pod, this.client.rstCode || NGHTTP2_CANCEL);
+  }
+
+  protected reply(reply: Reply): void {
+    replyHttp2(this.client, reply);
+  }
+
+  protected abortClient(): void {
+    reset(this.client, NGHTTP2_INTERNAL_ERROR);
+  }
+}
+
+/** How the peer ended its side of a stream. */
+class Ending {
+  orderly = false;
+  trailers: OutgoingHttpHeaders = {};
+
+  constructor(stream: Http2Stream) {
+    stream.on("trailers", (trailers: IncomingHttpHeaders, _flags: number, raw: RawHeaders = []) => {
+      this.trailers = fields(raw, trailers);
+    });
+    // Node emits "end" after a reset too, and shows END_STREAM only by pushing the end before the stream is closed.
+    const { push } = stream;
+    stream.push = (chunk: unknown) => {
+      if (chunk === null && !stream.closed && !stream.destroyed) this.orderly = true;
+      return push.call(stream, chunk);
+    };
+  }
+}
+
+/** Keeps repeated fields apart, where Node's own `parsed` form joins them. */
+function fields(raw: RawHeaders, parsed: IncomingHttpHeaders): OutgoingHttpHeaders {
+  const result: Record<string, string | string[]> = Object.create(null);
+  for (let at = 0; at < raw.length; at += 2) {
+    const name = (raw[at] ?? "").toLowerCase();
+    const value = raw[at + 1] ?? "";
+    const earlier = result[name];
+    if (earlier === undefined) result[name] = value;
+    else if (Array.isArray(earlier)) earlier.push(value);
+    // Where Node kept only the first value, it would refuse to send two.
+    else if (parsed[name] !== earlier) result[name] = [earlier, value];
+  }
+  return result;
+}
+
+function sendTrailers(stream: Http2Stream, trailers: OutgoingHttpHeaders): void {
+  try {
+    stream.sendTrailers(trailers);
+  } catch {
+    reset(stream, NGHTTP2_INTERNAL_ERROR);
+  }
+}
+
+/** After a complete answer, tells a client that is still sending to stop, without an error. */
+function stopUpload(client: ServerHttp2Stream): void {
+  client.resume();
+  // Node sends trailers in an immediate of its own, which must come first.
+  if (!client.endAfterHeaders && !client.readableEnded) setImmediate(() => client.close());
+}
+
+function reset(stream: Http2Stream, code: number): void {
+  if (!stream.closed && !stream.destroyed) stream.close(code);
+  // A stream with unread data is never freed.
+  stream.resume();
+}

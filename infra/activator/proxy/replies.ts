@@ -1,0 +1,28 @@
+/** An answer that the proxy gives itself. */
+export interface Reply {
+  status: number;
+  headers: Record<string, string>;
+  body: string;
+}
+
+function refusal(status: number, cause: string, headers: Record<string, string> = {}): Reply {
+  const body = `${cause}\n`;
+  return {
+    status,
+    headers: { "content-type": "text/plain; charset=utf-8", "content-length": String(body.length), ...headers },
+    body,
+  };
+}
+
+export const MALFORMED = refusal(400, "The request is malformed and cannot be forwarded.");
+export const UNKNOWN = refusal(404, "The request names no known Revision.");
+export const AMBIGUOUS = refusal(404, "The host and the headers name different Revisions.");
+export const NO_CONNECT = refusal(501, "CONNECT is not supported.");
+export const NO_ANSWER = refusal(502, "The application gave no valid answer.");
+export const FULL = refusal(503, "Too many requests are waiting for the Revision.", { "retry-after": "1" });
+export const LATE = refusal(504, "The answer did not begin within the Revision's timeout.");
+export const IDLE = refusal(504, "Nothing was sent within the Revision's idle timeout.");
+
+export function probeReply(hash: string): Reply {
+  return { status: 200, headers: { "K-Network-Hash": hash, "content-length": "0" }, body: "" };
+}
