@@ -3,6 +3,8 @@
 #   cluster.sh missing              print the Debian packages that it needs and this machine lacks
 #   cluster.sh up DIR               etcd, API server, controller manager, scheduler, containerd, kubelet, kube-proxy, DNS
 #   cluster.sh images DIR           load dev.local/hello:1, dev.local/hello:2 and dev.local/crash:1; no registry needed
+#   cluster.sh node-image DIR NODE  load dev.local/node:1: the program NODE on PATH, and the test application /app.mjs
+#   cluster.sh programs DIR FILE... load each static program as dev.local/NAME:1
 #   cluster.sh run DIR COMMAND...   run a command inside it, with KUBECONFIG set
 #   cluster.sh down DIR
 # Also needs on PATH: conda-forge's kubernetes-server, kubernetes-node, kubernetes-client and etcd.
@@ -20,7 +22,7 @@ missing() {
   if [ ! -x /bin/busybox ] || ldd /bin/busybox >/dev/null 2>&1; then echo busybox-static; fi
 }
 [ "${1:-}" != missing ] || { missing; exit; }
-[ $# -ge 2 ] || { echo "usage: cluster.sh missing | up DIR | images DIR | run DIR COMMAND... | down DIR" >&2; exit 2; }
+[ $# -ge 2 ] || { sed -n 's/^#   /usage: /p' "$0" >&2; exit 2; }
 
 self=$(realpath "$0") verb=$1 dir=$(realpath -m "$2"); shift 2
 ns=k8s-$(basename "$dir") node_ip=10.99.0.1
@@ -62,6 +64,25 @@ images() {
     image "dev.local/hello:$version" "$root" '["/busybox","sh","/serve"]' 65532
   done
   image dev.local/crash:1 "$root" '["/busybox","false"]' 65532
+}
+
+node_image() {
+  local root; root=$(mktemp -d -p "$dir")
+  install -D "$1" "$root/usr/local/bin/node"
+  ldd "$1" | grep -o '/[^ ]*' | while read -r library; do install -D "$library" "$root$(realpath -s "$library")"; done
+  cp "$(dirname "$self")/inside/app.js" "$root/app.mjs"; chmod -R a+rX "$root"
+  image dev.local/node:1 "$root" '["node"]' 1000
+  rm -r "$root"
+}
+
+programs() {
+  local program name root
+  for program in "$@"; do
+    name=$(basename "$program") root=$(mktemp -d -p "$dir")
+    chmod 755 "$root"; mkdir -m 1777 "$root/tmp"; install "$program" "$root/"
+    image "dev.local/$name:1" "$root" "[\"/$name\"]" 65532
+    rm -r "$root"
+  done
 }
 
 control_plane() {
@@ -175,6 +196,8 @@ case $verb in
   up) control_plane; node ;;
   run) exec nsenter --net="/run/netns/$ns" "$@" ;;
   images) images ;;
+  node-image) node_image "$1" ;;
+  programs) programs "$@" ;;
   dns-sync) dns_sync ;;
   down) [ -e "/run/netns/$ns" ] || { echo "no cluster in $dir" >&2; exit 2; }; down ;;
   *) echo "unknown verb: $verb" >&2; exit 2 ;;

@@ -13,7 +13,7 @@ const gatewayScript = fileURLToPath(new URL("gateway.sh", import.meta.url));
 
 /** The node's address inside the namespace, which the API server and the pods can reach. */
 export const nodeAddress = "10.99.0.1";
-const gatewayPorts = { public: 80, private: 8081 } as const;
+export const gatewayPorts = { public: 80, private: 8081 } as const;
 
 /** The absolute path of each program, by name. */
 export type NodePrograms = Record<string, string>;
@@ -24,7 +24,7 @@ export interface GatewayRequest {
   headers?: Record<string, string>;
 }
 
-/** A one-node cluster with Traefik as its gateway. Images: dev.local/hello:1, dev.local/hello:2, dev.local/crash:1. */
+/** A one-node cluster with Traefik as its gateway. Its images, under dev.local: hello:1, hello:2, crash:1, node:1. */
 export interface NodeCluster {
   /** Holds each program's log and the API server's audit.log. */
   directory: string;
@@ -35,6 +35,12 @@ export interface NodeCluster {
   /** Starts a command inside the namespace; stop() ends it. Read its output, or it will block. */
   spawn(command: string[]): ChildProcessWithoutNullStreams;
   request(gateway: keyof typeof gatewayPorts, request: GatewayRequest): Promise<{ status: number; body: string }>;
+  /** Runs kubectl with the words of `command`, and `input` as JSON. */
+  kubectl(command: string, input?: unknown): Promise<string>;
+  /** Sets keys of a ConfigMap in knative-serving. */
+  configure(name: string, data: Record<string, string>): Promise<string>;
+  /** Makes each static program the image dev.local/NAME:1. */
+  loadPrograms(paths: string[]): Promise<string>;
   /** Idempotent. It also happens by itself when this process dies. */
   stop(): Promise<void>;
 }
@@ -44,7 +50,7 @@ export async function describeWithNode(name: string, suite: (programs: NodeProgr
   describeIfFound(name, await findNodePrograms(), suite);
 }
 
-async function findNodePrograms(): Promise<Search<NodePrograms>> {
+export async function findNodePrograms(): Promise<Search<NodePrograms>> {
   if (process.platform !== "linux" || process.getuid?.() !== 0) {
     return {
       found: false,
@@ -67,18 +73,21 @@ async function findNodePrograms(): Promise<Search<NodePrograms>> {
   return gateway.found ? { found: true, programs: { ...kubernetes.programs, ...gateway.programs } } : gateway;
 }
 
-export async function startNodeCluster(programs: NodePrograms): Promise<NodeCluster> {
+export async function startNodeCluster(programs: NodePrograms, traefikFlags: string[] = []): Promise<NodeCluster> {
   const directory = mkdtempSync(join(tmpdir(), "knap-node-"));
   const stop = tearDownWithThisProcess(directory);
   const bin = join(directory, "bin");
   mkdirSync(bin);
   for (const [name, path] of Object.entries(programs)) symlinkSync(path, join(bin, name));
   const env = { ...process.env, PATH: `${bin}${delimiter}${process.env.PATH}` };
+  const script = (verb: string, ...args: string[]) =>
+    outputOf(`cluster.sh ${verb}`, spawn(clusterScript, [verb, directory, ...args], { env }));
 
   try {
-    await outputOf("cluster.sh up", spawn(clusterScript, ["up", directory], { env }));
-    await outputOf("cluster.sh images", spawn(clusterScript, ["images", directory], { env }));
-    await outputOf("gateway.sh", spawn(gatewayScript, [directory], { env }));
+    await script("up");
+    await script("images");
+    await script("node-image", process.execPath);
+    await outputOf("gateway.sh", spawn(gatewayScript, [directory, ...traefikFlags], { env }));
   } catch (error) {
     await stop();
     throw error;
@@ -97,6 +106,10 @@ export async function startNodeCluster(programs: NodePrograms): Promise<NodeClus
       ]);
       return { status: Number(output.slice(-3)), body: output.slice(0, -3) };
     },
+    kubectl: (command, input) => cluster.run(["kubectl", ...command.split(" ")], JSON.stringify(input)),
+    configure: (name, data) =>
+      cluster.run(["kubectl", "-n", "knative-serving", "patch", "configmap", name, "-p", JSON.stringify({ data })]),
+    loadPrograms: (paths) => script("programs", ...paths),
     stop,
   };
   return cluster;

@@ -1,9 +1,9 @@
 // One Service's life, step by step, and a private one beside it.
 import { afterAll, beforeAll, expect, test, vi } from "vitest";
 import { currentReadiness } from "../../shared/api/conditions.ts";
-import { CLI } from "../support/cli.ts";
-import { WatchedProcess } from "../support/node-process.ts";
-import { describeWithNode, type NodeCluster, nodeAddress, startNodeCluster } from "./node-cluster.ts";
+import type { WatchedProcess } from "../support/node-process.ts";
+import { installKnap, runKnap } from "./knap.ts";
+import { describeWithNode, type NodeCluster, startNodeCluster } from "./node-cluster.ts";
 
 const eventually = { timeout: 90_000, interval: 250 };
 const HOST = "hello.default.example.com";
@@ -12,28 +12,25 @@ await describeWithNode("knap on a real node, behind a real gateway", (programs) 
   let cluster: NodeCluster;
   let knap: WatchedProcess;
 
-  const kubectl = (command, input?) => cluster.run(["kubectl", ...command.split(" ")], JSON.stringify(input));
-  const configure = (name, data) =>
-    kubectl(`-n knative-serving patch configmap ${name} -p ${JSON.stringify({ data })}`);
+  const kubectl = (command, input?) => cluster.kubectl(command, input);
 
   beforeAll(async () => {
     cluster = await startNodeCluster(programs);
-    await cluster.run([process.execPath, CLI, "install", "--profile", "standalone"]);
-    await configure("config-domain", { "example.com": "" });
-    await configure("config-autoscaler", { "scale-to-zero-grace-period": "2s" });
-    knap = new WatchedProcess(
-      cluster.spawn([process.execPath, CLI, "run", "--profile", "standalone", "--advertise", nodeAddress]),
-    );
-    await knap.printed(/ready/);
+    await installKnap(cluster);
+    await cluster.configure("config-autoscaler", { "stable-window": "6s", "scale-to-zero-grace-period": "2s" });
+    knap = await runKnap(cluster);
   });
   afterAll(() => cluster?.stop());
 
-  function apply(name, image, { traffic, labels } = {}) {
+  function apply(name, image, { traffic, labels, annotations } = {}) {
     return kubectl("apply -f -", {
       apiVersion: "serving.knative.dev/v1",
       kind: "Service",
       metadata: { name, labels },
-      spec: { template: { spec: { containers: [{ image: `dev.local/${image}` }] } }, traffic },
+      spec: {
+        template: { metadata: { annotations }, spec: { containers: [{ image: `dev.local/${image}` }] } },
+        traffic,
+      },
     });
   }
 
@@ -100,7 +97,10 @@ await describeWithNode("knap on a real node, behind a real gateway", (programs) 
 
   test("a cluster-local Service answers on the private gateway only", async () => {
     const host = "inner.default.svc.cluster.local";
-    await apply("inner", "hello:1", { labels: { "networking.knative.dev/visibility": "cluster-local" } });
+    await apply("inner", "hello:1", {
+      labels: { "networking.knative.dev/visibility": "cluster-local" },
+      annotations: { "autoscaling.knative.dev/min-scale": "1" }, // For the last test.
+    });
     expect((await untilReady("inner")).status.url).toBe(`http://${host}`);
     await expectAnswers(host, "private").toEqual(["hello 1"]);
     expect(await answersOf(host)).toEqual([404]);
@@ -112,7 +112,7 @@ await describeWithNode("knap on a real node, behind a real gateway", (programs) 
     await expectAnswers(HOST).toEqual([404]);
   });
 
-  test("Services keep answering once knap has stopped", async () => {
+  test("a Service that has a pod keeps answering once knap has stopped", async () => {
     expect((await knap.stop("SIGTERM")).code).toBe(0);
     expect(await answersOf("inner.default.svc.cluster.local", "private")).toEqual(["hello 1"]);
   });

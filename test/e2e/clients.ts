@@ -1,0 +1,44 @@
+import { join } from "node:path";
+import { inCheckout, WatchedProcess } from "../support/node-process.ts";
+import { gatewayPorts, type NodeCluster, nodeAddress } from "./node-cluster.ts";
+
+/** What the test application said, or why a request failed. */
+interface Outcome {
+  revision?: string;
+  pod?: string;
+  most?: number;
+  failure?: string;
+}
+
+const inside = (cluster: NodeCluster, script: string, ...args: string[]) =>
+  cluster.spawn([process.execPath, inCheckout(`test/e2e/inside/${script}`), ...args]);
+
+/** Load on the public gateway. It starts with no clients. */
+export function startLoad(cluster: NodeCluster, host: string, path: string) {
+  const child = inside(cluster, "load.js", `http://${nodeAddress}${path}`, host);
+  const generator = new WatchedProcess(child);
+  const outcomes = (): Outcome[] =>
+    generator.stdout
+      .split("\n")
+      .slice(0, -1)
+      .map((line) => JSON.parse(line));
+  return {
+    setClients: (count: number) => void child.stdin.write(`${count}\n`),
+    answers: () => outcomes().filter(({ failure }) => !failure),
+    failures: () => outcomes().flatMap(({ failure }) => failure ?? []),
+    /** Lets the requests under way finish. Idempotent. */
+    async finish() {
+      child.stdin.end();
+      const { code, stderr } = await generator.ended;
+      if (code !== 0) throw new Error(`The load generator failed: ${stderr}`);
+    },
+  };
+}
+
+/** The path of a Unix socket that leads to the public gateway, for as long as the cluster lives. */
+export async function openTunnel(cluster: NodeCluster): Promise<string> {
+  const path = join(cluster.directory, "public.sock");
+  const tunnel = new WatchedProcess(inside(cluster, "tunnel.js", path, nodeAddress, `${gatewayPorts.public}`));
+  await tunnel.printed(/listening/);
+  return path;
+}
