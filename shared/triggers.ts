@@ -3,7 +3,7 @@ import { HTTPRoute } from "./api/gateway.ts";
 import { Ingress, PodAutoscaler, ServerlessService } from "./api/internal.ts";
 import { VirtualService } from "./api/istio.ts";
 import { KNATIVE_CONTROLLER } from "./api/knative.ts";
-import { ConfigMap, CoreService, Deployment, Endpoints, Pod } from "./api/kubernetes.ts";
+import { ConfigMap, CoreService, Deployment, Endpoints, HorizontalPodAutoscaler, Pod } from "./api/kubernetes.ts";
 import { controllerOf, LABEL, routesOf } from "./api/metadata.ts";
 import { ACTIVATOR_SERVICE, SYSTEM_NAMESPACE } from "./api/names.ts";
 import { isKind, type Kind, type Resource } from "./api/schema.ts";
@@ -104,6 +104,7 @@ export const TRIGGERS: readonly Trigger[] = [
   { ...child(HTTPRoute), optional: true },
   { ...child(VirtualService), optional: true },
   child(Deployment, namedByLabel(LABEL.revision, "pod-autoscaler"), knativeItself),
+  child(HorizontalPodAutoscaler),
   { kind: Pod, label: LABEL.revisionUid, always: [namedByLabel(LABEL.revision, "revision")] },
   {
     ...mappable(child(CoreService, namedByLabel(LABEL.serverlessService, "serverless-service"))),

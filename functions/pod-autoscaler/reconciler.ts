@@ -1,92 +1,143 @@
-import {
-  conditionOf,
-  currentReadiness,
-  failed,
-  satisfied,
-  type Verdict,
-  waiting,
-} from "../../shared/api/conditions.ts";
+import { conditionOf, currentReadiness, isReady, satisfied, waiting } from "../../shared/api/conditions.ts";
 import { PodAutoscaler, ServerlessService } from "../../shared/api/internal.ts";
-import { Deployment } from "../../shared/api/kubernetes.ts";
-import { ANNOTATION, childMetadata, controllerOf, heritableAnnotations } from "../../shared/api/metadata.ts";
-import { AUTOSCALING_PREFIX, HPA_CLASS, KPA_CLASS, scaleBounds } from "../../shared/api/scale.ts";
+import { Deployment, HorizontalPodAutoscaler, Pod } from "../../shared/api/kubernetes.ts";
+import { controllerOf, isControlledBy } from "../../shared/api/metadata.ts";
+import { HPA_CLASS, KPA_CLASS, scalerClass } from "../../shared/api/scale.ts";
 import { may } from "../../shared/function.ts";
-import { type ChildRules, ensureChild } from "../../shared/reconcile/child.ts";
+import { applyChild, pruneChildren } from "../../shared/reconcile/child.ts";
 import type { Pass } from "../../shared/reconcile/pass.ts";
-import { defineReconciler } from "../../shared/reconcile/reconciler.ts";
-import { desiredScale, type Situation, startingScale } from "./scale.ts";
+import { type Draft, defineReconciler } from "../../shared/reconcile/reconciler.ts";
+import { stampOf } from "../../shared/reconcile/stamp.ts";
+import { hasActivator, SEE_ACTIVATOR } from "../../shared/scaling/activator.ts";
+import type { PodCounts } from "../../shared/scaling/decider.ts";
+import type { Reading } from "../../shared/scaling/meter.ts";
+import { scalingPolicy } from "../../shared/scaling/policy.ts";
+import type { AutoscalerSettings } from "../../shared/settings/autoscaler.ts";
+import { addressRules, buildHpa, buildServerlessService, hpaRules } from "./children.ts";
+import { drain, planRetirement, recall } from "./drain.ts";
+import { lastPodGoesAt, patienceEndsAt } from "./last-pod.ts";
+import { activity, desiredScale, startingScale, type Terms, TIMED_OUT, termsOf } from "./scale.ts";
 
-const addressRules: ChildRules<ServerlessService> = {
-  owner: PodAutoscaler,
-  kind: ServerlessService,
-  condition: "SKSReady",
-};
+const INITIALIZED = "ScaleTargetInitialized";
 
 export const podAutoscaler = defineReconciler({
   name: "pod-autoscaler",
   kind: PodAutoscaler,
-  readyWhen: ["Active", "SKSReady", "ScaleTargetInitialized"],
-  rights: [may(ServerlessService, "get", "create", "update"), may(Deployment, "get", "update")],
-  serves: ({ metadata }) =>
-    [KPA_CLASS, HPA_CLASS].includes(metadata.annotations?.[`${AUTOSCALING_PREFIX}class`] ?? KPA_CLASS),
+  readyWhen: ["Active", "SKSReady", INITIALIZED],
+  rights: [
+    may(ServerlessService, "get", "create", "update"),
+    may(HorizontalPodAutoscaler, "get", "create", "update", "delete"),
+    may(Deployment, "get", "update"),
+    may(Pod, "list", "update"),
+    SEE_ACTIVATOR,
+  ],
+  serves: ({ metadata }) => [KPA_CLASS, HPA_CLASS].includes(scalerClass(metadata.annotations)),
 
-  async reconcile(pass, autoscaler, { status, conditions }) {
-    const { annotations } = autoscaler.metadata;
+  async release(pass, autoscaler) {
+    const hpa = await pass.api.get(HorizontalPodAutoscaler, autoscaler.metadata.namespace, autoscaler.metadata.name);
+    // The other class's controller may have made one of the same name.
+    if (hpa && stampOf(hpa)) await pruneChildren(pass, autoscaler, hpaRules, [hpa]);
+  },
+
+  async reconcile(pass, autoscaler, draft) {
+    const { status, conditions } = draft;
+    const { namespace, name } = autoscaler.metadata;
     // Knative's own CRD requires both in every status.
     status.serviceName ??= "";
     status.metricsServiceName ??= "";
-    const [{ autoscaler: settings }, deployment] = await Promise.all([
+    // A request may be waiting for a pod, so everything is read at once and more pods are the first write.
+    const [{ autoscaler: settings }, deployment, liveAddress, hpa, canMeter] = await Promise.all([
       pass.settings(),
       scaleTargetOf(pass, autoscaler),
+      pass.api.get(ServerlessService, namespace, name),
+      pass.api.get(HorizontalPodAutoscaler, namespace, name),
+      pass.meter ? hasActivator(pass.api) : false,
     ]);
     if (!deployment) {
       const message = `Its owner has no Deployment "${autoscaler.spec?.scaleTargetRef?.name}".`;
       return conditions.set("Active", waiting("Queued", message));
     }
 
-    const address = await ensureChild(pass, autoscaler, addressRules, buildServerlessService(autoscaler));
-    const addressReadiness = currentReadiness(address);
-    conditions.set(
-      "SKSReady",
-      addressReadiness?.status === "True" ? satisfied : waiting("NotReady", addressReadiness?.message),
-    );
-    status.serviceName = address.status?.serviceName ?? "";
-    status.metricsServiceName = address.status?.privateServiceName ?? "";
-
-    const ready = deployment.status?.readyReplicas ?? 0;
-    const situation: Situation = {
-      bounds: scaleBounds(annotations, settings),
-      reachability: autoscaler.spec?.reachability,
-      initialized: conditions.get("ScaleTargetInitialized").status === "True",
-      abandoned: annotations?.[ANNOTATION.abandoned] === "true",
-    };
-    const required = startingScale(situation);
-    const reachable = required === 0 ? status.serviceName !== "" : addressReadiness?.status === "True";
-    if (ready >= required && reachable) {
-      situation.initialized = true;
-      conditions.set("ScaleTargetInitialized", satisfied);
-    }
-
-    let scale = desiredScale(situation);
-    conditions.set("Active", activity(situation, scale, ready));
-    if (scale === 0 && situation.initialized) {
-      // The last pod outlives its route for a while, since gateways learn of a change at different times.
-      const graceEnds = Date.parse(conditions.since("Active", pass.now())) + settings.scaleToZeroGracePeriodMs;
-      if (pass.now() < graceEnds && deployment.spec.replicas) {
-        scale = 1;
-        pass.wakeAt(graceEnds);
-      }
-    }
-    status.actualScale = ready;
+    const terms = termsOf(autoscaler, settings, canMeter);
+    const pods = { ready: deployment.status?.readyReplicas ?? 0, replicas: deployment.spec.replicas ?? 0 };
+    const reading =
+      terms.mode === "Proxy" ? pass.meter?.read(autoscaler, scalingPolicy(autoscaler, settings), pods) : undefined;
+    const ownAddress = liveAddress && isControlledBy(liveAddress, autoscaler) ? liveAddress : undefined;
+    const { scale, urgent } = decide(pass, autoscaler, draft, { terms, settings, pods, reading, address: ownAddress });
+    status.actualScale = pods.ready;
     status.desiredScale = scale;
 
-    if (deployment.spec.replicas === scale) return;
+    const shrinking = scale < pods.replicas;
+    const drains = reading && !urgent && (shrinking || reading.retiring.length > 0);
+    if (scale > pods.replicas) await setReplicas(pass, deployment, scale);
+    const retirement = drains ? await planRetirement(pass, deployment, scale) : undefined;
+    if (retirement) await recall(pass, retirement.recalled);
+
+    const desiredAddress = buildServerlessService(autoscaler, terms);
+    reportAddress(draft, await applyChild(pass, autoscaler, addressRules, desiredAddress, liveAddress));
+    if (terms.delegated) await applyChild(pass, autoscaler, hpaRules, buildHpa(autoscaler, terms), hpa);
+    else if (hpa) await pruneChildren(pass, autoscaler, hpaRules, [hpa]);
+
+    if (!shrinking) return;
     // Scaling down from the initial scale waits for the next pass, when reaching it is on record.
-    if (situation.initialized && conditionOf(autoscaler, "ScaleTargetInitialized")?.status !== "True") return;
+    if (conditions.get(INITIALIZED).status === "True" && conditionOf(autoscaler, INITIALIZED)?.status !== "True")
+      return;
     await pass.confirmUnchanged(PodAutoscaler, autoscaler);
-    await pass.api.update(Deployment, { ...deployment, spec: { ...deployment.spec, replicas: scale } });
+    if (reading && retirement && !(await drain(pass, retirement.leaving, reading))) return;
+    await setReplicas(pass, deployment, scale);
   },
 });
+
+interface Findings {
+  terms: Terms;
+  settings: AutoscalerSettings;
+  pods: PodCounts;
+  /** Absent where requests are not counted. */
+  reading: Reading | undefined;
+  address: ServerlessService | undefined;
+}
+
+/** The scale, and the conditions that explain it. With an `urgent` one, no pod is worth draining. */
+function decide(
+  pass: Pass,
+  autoscaler: PodAutoscaler,
+  { conditions }: Draft<PodAutoscaler>,
+  { terms, settings, pods, reading, address }: Findings,
+): { scale: number; urgent: boolean } {
+  const required = startingScale(terms);
+  const addressed = address && (required === 0 ? address.status?.serviceName : isReady(address));
+  if (pods.ready >= required && addressed) conditions.set(INITIALIZED, satisfied);
+  const initialized = conditions.get(INITIALIZED).status === "True";
+  const scale = desiredScale(terms, initialized, pods, reading?.wanted);
+
+  const stalled = initialized && terms.reachability === "Unreachable" && scale > 0 && pods.ready === 0;
+  if (terms.abandoned || (stalled && hasCome(pass, patienceEndsAt(autoscaler, settings)))) {
+    conditions.set("Active", TIMED_OUT);
+    return { scale: 0, urgent: true };
+  }
+
+  conditions.set("Active", activity(terms, initialized, scale, pods.ready));
+  if (scale > 0 || pods.replicas === 0 || !initialized) return { scale, urgent: false };
+  const inactiveSince = Date.parse(conditions.since("Active", pass.now()));
+  return { scale: hasCome(pass, lastPodGoesAt(autoscaler, inactiveSince, address, settings)) ? 0 : 1, urgent: false };
+}
+
+/** Sets a timer for a time that is still to come. */
+function hasCome(pass: Pass, time: number): boolean {
+  if (pass.now() >= time) return true;
+  if (Number.isFinite(time)) pass.wakeAt(time);
+  return false;
+}
+
+function reportAddress({ status, conditions }: Draft<PodAutoscaler>, address: ServerlessService): void {
+  conditions.set("SKSReady", isReady(address) ? satisfied : waiting("NotReady", currentReadiness(address)?.message));
+  status.serviceName = address.status?.serviceName ?? "";
+  status.metricsServiceName = address.status?.privateServiceName ?? "";
+}
+
+async function setReplicas(pass: Pass, deployment: Deployment, replicas: number): Promise<void> {
+  await pass.api.update(Deployment, { ...deployment, spec: { ...deployment.spec, replicas } });
+}
 
 /** The Deployment to scale, unless it is missing or belongs to something other than the autoscaler's own owner. */
 async function scaleTargetOf(pass: Pass, autoscaler: PodAutoscaler): Promise<Deployment | undefined> {
@@ -94,19 +145,4 @@ async function scaleTargetOf(pass: Pass, autoscaler: PodAutoscaler): Promise<Dep
   const deployment = name ? await pass.api.get(Deployment, autoscaler.metadata.namespace, name) : undefined;
   const owner = controllerOf(autoscaler);
   return deployment && owner && controllerOf(deployment)?.uid === owner.uid ? deployment : undefined;
-}
-
-function activity({ abandoned, initialized }: Situation, scale: number, ready: number): Verdict {
-  if (abandoned) return failed("TimedOut", "The Revision failed to start, and its pods were removed.");
-  if (scale === 0) return initialized ? failed("NoTraffic", "No Route sends traffic here.") : waiting("Queued");
-  return ready >= (initialized ? 1 : scale) ? satisfied : waiting("Queued", "Waiting for pods to become ready.");
-}
-
-function buildServerlessService(autoscaler: PodAutoscaler): ServerlessService {
-  const { metadata, spec } = autoscaler;
-  const annotations = heritableAnnotations(autoscaler, [`${AUTOSCALING_PREFIX}metric`]);
-  return {
-    metadata: childMetadata(autoscaler, metadata.name, metadata.labels ?? {}, annotations),
-    spec: { mode: "Serve", objectRef: spec?.scaleTargetRef, protocolType: spec?.protocolType ?? "http1" },
-  };
 }

@@ -9,6 +9,8 @@ import { probedByKubelet } from "./probes.ts";
 import { withSidecar } from "./sidecar.ts";
 
 const DEFAULT_PORT = 8080;
+/** Long enough for activators and gateways to learn that a pod is going. */
+const LINGER_SECONDS = 5;
 
 /** The pod of a defaulted Revision whose status has its images' digests. */
 export function buildPodSpec(
@@ -42,13 +44,20 @@ export function buildPodSpec(
   const shaped =
     shape === "sidecar"
       ? withSidecar(pod, port, revision, settings)
-      : {
-          ...pod,
-          containers: containers.map((container) =>
-            container.ports?.length ? probedByKubelet(container, port) : container,
-          ),
-        };
+      : { ...pod, containers: containers.map((container) => withoutSidecar(container, port, timeoutSeconds)) };
   return { ...shaped, terminationGracePeriodSeconds: timeoutSeconds };
+}
+
+function withoutSidecar(
+  container: Container,
+  port: number,
+  timeoutSeconds: number = LINGER_SECONDS,
+): Container & { lifecycle: object } {
+  return {
+    ...(container.ports?.length ? probedByKubelet(container, port) : container),
+    // Kubernetes refuses a sleep that is longer than the pod's grace period.
+    lifecycle: { preStop: { sleep: { seconds: Math.min(LINGER_SECONDS, timeoutSeconds) } } },
+  };
 }
 
 /** `port` is given for the container that serves. */

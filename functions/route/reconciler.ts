@@ -67,7 +67,7 @@ export const route = defineReconciler({
     const outcome =
       invalid ??
       misconfigured(hosts.map(hostProblem).find(Boolean) ?? httpOptionProblem(route)) ??
-      routable(route, targets, pass.profile);
+      (await routable(pass, route, targets));
     if (Array.isArray(outcome)) {
       conditions.set("AllTrafficAssigned", satisfied);
       ingress = await expose(pass, route, draft, { hosts, targets: outcome, placeholders, live, ingress });

@@ -10,7 +10,8 @@ import {
 import { controllerOf, LABEL } from "../../shared/api/metadata.ts";
 import { Configuration, Revision, type Route, type TrafficTarget } from "../../shared/api/serving.ts";
 import type { ClusterApi } from "../../shared/port.ts";
-import type { Profile } from "../../shared/profile.ts";
+import type { Pass } from "../../shared/reconcile/pass.ts";
+import { hasActivator } from "../../shared/scaling/activator.ts";
 
 /** An entry of the traffic block, and the objects that it leads to now. */
 export interface Target {
@@ -66,14 +67,17 @@ function onceEach<T>(
 }
 
 /** The targets if all can take traffic; otherwise why not, a failure before a wait. */
-export function routable(route: Route, targets: Target[], profile: Profile): RoutableTarget[] | Verdict {
-  const obstacles = targets.flatMap((target) => obstacleTo(target, route, profile) ?? []);
-  return obstacles.length > 0
-    ? combined(obstacles)
-    : targets.filter((target): target is RoutableTarget => target.revision !== undefined);
+export async function routable(pass: Pass, route: Route, targets: Target[]): Promise<RoutableTarget[] | Verdict> {
+  const obstacles = targets.flatMap((target) => obstacleTo(target, route) ?? []);
+  if (obstacles.length > 0) return combined(obstacles);
+  const found = targets.filter((target): target is RoutableTarget => target.revision !== undefined);
+  const asleep = found.find(({ revision }) => needsWaking(revision, route))?.revision.metadata.name;
+  // Where pods have Knative's sidecar, Knative's activator holds the requests.
+  if (!asleep || pass.profile.podShape === "sidecar" || (await hasActivator(pass.api))) return found;
+  return waiting("RevisionMissing", `Traffic moves once Revision "${asleep}" has a pod again.`);
 }
 
-function obstacleTo({ spec, configuration, revision }: Target, route: Route, profile: Profile): Verdict | undefined {
+function obstacleTo({ spec, configuration, revision }: Target, route: Route): Verdict | undefined {
   if (!spec.revisionName) {
     if (!configuration)
       return failed("ConfigurationMissing", `Configuration "${spec.configurationName}" does not exist.`);
@@ -88,10 +92,7 @@ function obstacleTo({ spec, configuration, revision }: Target, route: Route, pro
   if (spec.revisionName && service && revision.metadata.labels?.[LABEL.service] !== service) {
     return failed("RevisionNotOwned", `Revision "${name}" does not belong to Service "${service}".`);
   }
-  if (!isReady(revision)) return notReady(revision, `Revision "${name}" is not ready.`);
-  return !profile.wakesOnRequest && needsWaking(revision, route)
-    ? waiting("RevisionMissing", `Traffic moves once Revision "${name}" has a pod again.`)
-    : undefined;
+  return isReady(revision) ? undefined : notReady(revision, `Revision "${name}" is not ready.`);
 }
 
 /** With nothing to hold a request while a pod starts, a rollback to a Revision at zero must wait for one. */

@@ -5,6 +5,7 @@ import { UnusableMessage } from "../../shared/errors.ts";
 import { may, type QueuedFunction } from "../../shared/function.ts";
 import { ownField } from "../../shared/json.ts";
 import type { ClusterApi } from "../../shared/port.ts";
+import { runs } from "../../shared/profile.ts";
 import {
   CONFIG_KEY,
   RECONCILED_KINDS,
@@ -12,51 +13,54 @@ import {
   type ReconcilerName,
   type SweepScope,
 } from "../../shared/queue/keys.ts";
+import type { Pass } from "../../shared/reconcile/pass.ts";
+
+type Test = (object: KnativeResource) => boolean;
 
 interface Search {
   among: ReconcilerName[];
   /** Without one, every object is woken, behind live work. */
-  stuck?(object: KnativeResource): boolean;
+  stuck?: Test | { given(api: ClusterApi): Promise<Test> };
 }
 
 const ALL = RECONCILERS.map(([name]) => name);
 
-const SEARCHES: Record<SweepScope, Search | ((api: ClusterApi) => Promise<Search>)> = {
-  everything: { among: ALL },
+const whose =
+  (type: string, status: string): Test =>
+  (object) =>
+    conditionOf(object, type)?.status === status;
+
+const SEARCHES: Record<SweepScope, Search[]> = {
+  everything: [{ among: ALL }],
   // Every kind, since the settings also say whether knap is standing down.
-  "settings-changed": { among: ALL },
-  "activator-changed": { among: ["serverless-service"] },
-  "name-freed": {
-    among: ALL,
-    stuck: (object) =>
-      object.status?.conditions?.some(({ status, reason }) => status !== "True" && REFUSALS.includes(reason ?? "")) ??
-      false,
-  },
-  "target-created": {
-    among: ["route"],
-    stuck: (route) => conditionOf(route, "AllTrafficAssigned")?.status === "False",
-  },
-  "address-created": {
-    among: ["domain-mapping"],
-    stuck: (mapping) => conditionOf(mapping, "ReferenceResolved")?.status === "False",
-  },
-  "address-deleted": { among: ["domain-mapping"] },
-  "claim-changed": mappingsAtOddsWithClaims,
-  "wildcard-changed": { among: ["route"] },
+  "settings-changed": [{ among: ALL }],
+  "activator-changed": [
+    { among: ["serverless-service", "pod-autoscaler"] },
+    // A rollback waits for a pod only while there is no activator.
+    { among: ["route"], stuck: whose("AllTrafficAssigned", "Unknown") },
+  ],
+  "name-freed": [{ among: ALL, stuck: wasRefusedAName }],
+  "target-created": [{ among: ["route"], stuck: whose("AllTrafficAssigned", "False") }],
+  "address-created": [{ among: ["domain-mapping"], stuck: whose("ReferenceResolved", "False") }],
+  "address-deleted": [{ among: ["domain-mapping"] }],
+  "claim-changed": [{ among: ["domain-mapping"], stuck: { given: atOddsWithClaims } }],
+  "wildcard-changed": [{ among: ["route"] }],
 };
 
-async function mappingsAtOddsWithClaims(api: ClusterApi): Promise<Search> {
+async function atOddsWithClaims(api: ClusterApi): Promise<Test> {
   const claims = await api.list(ClusterDomainClaim, undefined);
   const holders = new Map(claims.map(({ metadata, spec }) => [metadata.name, spec?.namespace]));
-  return {
-    among: ["domain-mapping"],
-    stuck(mapping) {
-      const holder = holders.get(mapping.metadata.name);
-      const claimed = conditionOf(mapping, "DomainClaimed")?.status === "True";
-      // A domain that nobody holds may be the mapping's to claim.
-      return holder === undefined || claimed !== (holder === mapping.metadata.namespace);
-    },
+  return (mapping) => {
+    const holder = holders.get(mapping.metadata.name);
+    const claimed = conditionOf(mapping, "DomainClaimed")?.status === "True";
+    // A domain that nobody holds may be the mapping's to claim.
+    return holder === undefined || claimed !== (holder === mapping.metadata.namespace);
   };
+}
+
+function wasRefusedAName(object: KnativeResource): boolean {
+  const conditions = object.status?.conditions ?? [];
+  return conditions.some(({ status, reason }) => status !== "True" && REFUSALS.includes(reason ?? ""));
 }
 
 /** The reasons that an object may give when a name that it needs is taken. */
@@ -69,18 +73,23 @@ export const sweep: QueuedFunction = {
   rights: [...RECONCILERS.map(([, kind]) => may(kind, "list")), may(ClusterDomainClaim, "list")],
 
   async run(pass, { namespace, name: scope }) {
-    const known = ownField(SEARCHES, scope);
-    if (!known)
+    const searches = ownField(SEARCHES, scope);
+    if (!searches)
       throw new UnusableMessage(`"${scope}" is not a kind of sweep; there are ${Object.keys(SEARCHES).join(", ")}`);
-    const search = typeof known === "function" ? await known(pass.api) : known;
-    const background = !search.stuck;
-    if (scope === "everything" && !namespace) pass.wake(CONFIG_KEY, { background });
-
-    for (const kind of search.among) {
-      const objects = await pass.api.list<KnativeResource>(RECONCILED_KINDS[kind], namespace || undefined);
-      for (const { metadata } of objects.filter(search.stuck ?? (() => true))) {
-        pass.wake({ kind, namespace: metadata.namespace ?? "", name: metadata.name }, { background });
-      }
-    }
+    if (scope === "everything" && !namespace) pass.wake(CONFIG_KEY, { background: true });
+    for (const search of searches) await wakeFound(pass, namespace || undefined, search);
   },
 };
+
+async function wakeFound(pass: Pass, namespace: string | undefined, { among, stuck }: Search): Promise<void> {
+  // A host has no right to read what only the functions of another host need.
+  const kinds = among.filter((kind) => runs(pass.profile, kind));
+  if (kinds.length === 0) return;
+  const test = typeof stuck === "object" ? await stuck.given(pass.api) : stuck;
+  for (const kind of kinds) {
+    const objects = await pass.api.list<KnativeResource>(RECONCILED_KINDS[kind], namespace);
+    for (const { metadata } of test ? objects.filter(test) : objects) {
+      pass.wake({ kind, namespace: metadata.namespace ?? "", name: metadata.name }, { background: !test });
+    }
+  }
+}

@@ -43,6 +43,24 @@ export const Deployment: Kind<Deployment> = {
   schema: deployment,
 };
 
+const horizontalPodAutoscaler = object({
+  ...resourceFields,
+  spec: fields({
+    scaleTargetRef: fields({ apiVersion: text, kind: text, name: text }),
+    minReplicas: integer,
+    maxReplicas: integer,
+    metrics: z.array(opaque),
+    behavior: opaque,
+  }),
+});
+export type HorizontalPodAutoscaler = z.infer<typeof horizontalPodAutoscaler>;
+export const HorizontalPodAutoscaler: Kind<HorizontalPodAutoscaler> = {
+  apiVersion: "autoscaling/v2",
+  kind: "HorizontalPodAutoscaler",
+  plural: "horizontalpodautoscalers",
+  schema: horizontalPodAutoscaler,
+};
+
 const containerState = fields({
   running: opaque,
   waiting: fields({ reason: text, message: text }),
@@ -60,7 +78,7 @@ export type ContainerStatus = z.infer<typeof containerStatus>;
 
 const pod = object({
   ...resourceFields,
-  spec: podSpec.optional(),
+  spec: podSpec.extend({ terminationGracePeriodSeconds: integer.optional() }).optional(),
   status: fields({
     phase: text,
     podIP: text,

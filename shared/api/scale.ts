@@ -6,6 +6,7 @@ import { findAnnotation } from "./metadata.ts";
 export const AUTOSCALING_PREFIX = "autoscaling.knative.dev/";
 export const KPA_CLASS = "kpa.autoscaling.knative.dev";
 export const HPA_CLASS = "hpa.autoscaling.knative.dev";
+export const LARGEST_SCALE = 2 ** 31 - 1;
 
 export interface ScaleBounds {
   min: number;
@@ -20,7 +21,7 @@ export function scalingNumber(
   name: string,
   parse: (text: string) => number | undefined,
   least: number,
-  most: number = 2 ** 31 - 1,
+  most: number = LARGEST_SCALE,
 ): number | undefined {
   const value = parse(findAnnotation(annotations, AUTOSCALING_PREFIX + name) ?? "");
   return value !== undefined && value >= least && value <= most ? value : undefined;

@@ -10,6 +10,7 @@ import {
   Deployment,
   Endpoints,
   Event,
+  HorizontalPodAutoscaler,
   Pod,
   Secret,
   ServiceAccount,
@@ -20,7 +21,7 @@ import { isRecord } from "../../shared/json.ts";
 
 export const KINDS = {
   ...{ DomainMapping, ClusterDomainClaim, Certificate },
-  ...{ Secret, ServiceAccount },
+  ...{ Secret, ServiceAccount, HorizontalPodAutoscaler },
   Job: { apiVersion: "batch/v1", kind: "Job", plural: "jobs", schema: resource },
   ...{ Service, Configuration, Revision, Route, PodAutoscaler, ServerlessService, Ingress },
   ...{ HTTPRoute, VirtualService, Deployment, Pod, CoreService, Endpoints, ConfigMap, Event },
@@ -239,6 +240,7 @@ export const podContainer = (more = {}) => ({
     { name: "K_CONFIGURATION", value: "app" },
     { name: "K_SERVICE", value: "app" },
   ],
+  lifecycle: { preStop: { sleep: { seconds: 5 } } },
   ports: [{ containerPort: 8080, name: "user-port", protocol: "TCP" }],
   readinessProbe: {
     tcpSocket: { port: 8080 },

@@ -25,6 +25,7 @@ export interface Row {
   /** Default standalone. */
   profile?: object;
   registry?: object;
+  meter?: object;
   /** A mutating webhook. */
   admit?: (kind: string, object: object) => object;
 
@@ -95,7 +96,7 @@ async function runRow(target, kind, row: Row) {
     const record = { writes: [], events: [], breaches: [] };
     const api = observed(cluster, rights, row.faults ?? {}, hooks, record);
     const pass = new Pass(
-      { api, profile: row.profile ?? standalone, registry: row.registry },
+      { api, profile: row.profile ?? standalone, registry: row.registry, meter: row.meter },
       target.name,
       () => now,
       quietLog,

@@ -82,6 +82,11 @@ const ROWS = [
     metadata: { ...ownedBy(SERVING, "Revision"), ...ofRevision },
     always: ["pod-autoscaler/ns/rev", "revision/ns/owner"],
   },
+  {
+    resource: "horizontalpodautoscalers.autoscaling",
+    metadata: ownedBy("autoscaling.internal.knative.dev/v1alpha1", "PodAutoscaler"),
+    always: ["pod-autoscaler/ns/owner"],
+  },
   { resource: "pods", metadata: ofRevision, always: ["revision/ns/rev"], deleted: [] },
   {
     resource: "services",

@@ -2,6 +2,7 @@ import { describe } from "vitest";
 import { QUEUED_FUNCTIONS } from "../../../functions/catalog.ts";
 import { dropIn } from "../../../shared/profile.ts";
 import {
+  activatorEndpoints,
   ago,
   CLUSTER_LOCAL,
   CRASHED,
@@ -118,7 +119,17 @@ describe("a bad target", () =>
       configuration(),
       revision(1, CRASHED),
     ),
-    "with an activator, a rollback to a Revision at zero does not wait": {
+    "with knap's activator, even one that is restarting, a rollback to a Revision at zero does not wait": {
+      objects: [
+        route({ generation: 2, spec: { traffic: [pinned(1)] }, status: { traffic: [following(2)] } }),
+        configuration({ status: latestIs(2, 2) }),
+        revision(1, { ...unrouted(), conditions: { Active: "False NoTraffic" } }),
+        ...[revision(2), ingress(2), placeholder(), activatorEndpoints({ subsets: null })],
+      ],
+      writes: ["update Revision app-00001", "update Ingress app", STATUS],
+      status: { traffic: [pinned(1)] },
+    },
+    "with Knative's activator, a rollback to a Revision at zero does not wait": {
       objects: [
         route({ generation: 2, spec: { traffic: [pinned(1)] }, status: { traffic: [following(2)] } }),
         configuration({ status: latestIs(2, 2) }),

@@ -1,6 +1,7 @@
 import { expect, test } from "vitest";
 import { QUEUED_FUNCTIONS } from "../../../functions/catalog.ts";
 import { UnusableMessage } from "../../../shared/errors.ts";
+import { insideAgent, outsideAgent, standalone } from "../../../shared/profile.ts";
 import { claim, mapping } from "../../support/domains.ts";
 import {
   autoscaler,
@@ -13,10 +14,11 @@ import {
   serverlessService,
   service,
 } from "../../support/objects.ts";
-import { OUTAGE, table } from "../../support/table.ts";
+import { DENIED, OUTAGE, table } from "../../support/table.ts";
 
 const ONE_OF_EACH = [service(), configuration(), revision(), route(), autoscaler(), serverlessService(), ingress()];
 const behind = (...keys) => keys.map((key) => `${key} (background)`);
+const unlistable = (...kinds) => Object.fromEntries(kinds.map((kind) => [`list ${kind}`, DENIED]));
 const lacking = (reason, more = {}) => route({ conditions: { AllTrafficAssigned: reason }, ...more });
 
 table(QUEUED_FUNCTIONS.sweep, "sweep everything", {
@@ -48,10 +50,29 @@ table(QUEUED_FUNCTIONS.sweep, "sweep everything", {
       "ingress/shop/app",
     ),
   },
-  "the activator's addresses wake the ServerlessServices": {
-    objects: ONE_OF_EACH,
+  "the activator's addresses wake the ServerlessServices, the autoscalers and the Routes that wait": {
+    objects: [...ONE_OF_EACH, lacking("Unknown RevisionMissing", { name: "web" })],
     name: "activator-changed",
-    wakes: behind("serverless-service/shop/app-00001"),
+    wakes: [...behind("serverless-service/shop/app-00001", "pod-autoscaler/shop/app-00001"), "route/shop/web"],
+  },
+  "the agent's sweep lists only the agent's kinds": {
+    objects: ONE_OF_EACH,
+    profile: insideAgent(standalone),
+    faults: unlistable("Service", "Configuration", "Revision", "Route", "Ingress", "DomainMapping"),
+    wakes: behind("pod-autoscaler/shop/app-00001", "serverless-service/shop/app-00001"),
+  },
+  "nor does it list the claims": {
+    objects: [mapping()],
+    name: "claim-changed",
+    profile: insideAgent(standalone),
+    faults: unlistable("ClusterDomainClaim", "DomainMapping"),
+  },
+  "the sweep outside the agent leaves those kinds to it": {
+    objects: [...ONE_OF_EACH, lacking("Unknown RevisionMissing", { name: "web" })],
+    name: "activator-changed",
+    profile: outsideAgent(standalone),
+    faults: unlistable("PodAutoscaler", "ServerlessService"),
+    wakes: ["route/shop/web"],
   },
   "a freed name wakes nobody who is well": { objects: ONE_OF_EACH, name: "name-freed" },
   "a freed name wakes whoever was refused one, at once": {
