@@ -159,10 +159,12 @@ export class Http2Exchange extends Exchange implements Borrower {
 
 /** How the peer ended its side of a stream. */
 class Ending {
-  orderly = false;
+  orderly: boolean;
   trailers: OutgoingHttpHeaders = {};
 
   constructor(stream: Http2Stream) {
+    // The whole request may have been parsed before the stream was announced.
+    this.orderly = stream.state.remoteClose === 1;
     stream.on("trailers", (trailers: IncomingHttpHeaders, _flags: number, raw: RawHeaders = []) => {
       this.trailers = fields(raw, trailers);
     });
