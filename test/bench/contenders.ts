@@ -1,0 +1,88 @@
+import { readdirSync, readFileSync } from "node:fs";
+import { join } from "node:path";
+import { parseAllDocuments } from "yaml";
+import { poll } from "../../infra/poll.ts";
+import { AGENT_PODS, agentsRolledOut, installKnap, runKnap } from "../e2e/knap.ts";
+import type { NodeCluster } from "../e2e/node-cluster.ts";
+
+/**
+ * One of the two installations. Neither has a CPU limit, nor a CPU request, which would weigh its pods differently
+ * on a busy node.
+ */
+export interface Contender {
+  name: string;
+  traefikFlags: string[];
+  /** Selects, for kubectl, the pods that are there with no Service. */
+  residentPods: string;
+  install(cluster: NodeCluster): Promise<void>;
+}
+
+export const knap: Contender = {
+  name: "knap",
+  traefikFlags: [],
+  residentPods: AGENT_PODS,
+  async install(cluster) {
+    await installKnap(cluster, 1);
+    await cluster.kubectl("-n knative-serving set resources deployment/knap-agent --requests=cpu=0 --limits=cpu=0");
+    await runKnap(cluster);
+    await agentsRolledOut(cluster);
+    const alone = async () => (await cluster.kubectl(`get pods ${AGENT_PODS} -o name`)).trim().split("\n").length === 1;
+    if (!(await poll(90_000, alone))) throw new Error("The agent's first pod did not go.");
+  },
+};
+
+const RESIDENT = ["controller", "webhook", "autoscaler", "activator"];
+
+export function upstreamPrograms(directory: string): string[] {
+  return [...RESIDENT, "queue"].map((name) => join(directory, "bin", name));
+}
+
+/** Knative Serving from its own manifests. Traefik reads its Ingresses itself. */
+export function upstream(directory: string): Contender {
+  const core = join(directory, "serving/config/core");
+  const yamlIn = (folder: string) =>
+    readdirSync(join(core, folder))
+      .filter((file) => file.endsWith(".yaml"))
+      .map((file) => join(folder, file));
+  const apply = (cluster: NodeCluster, files: string[]) =>
+    cluster.kubectl("apply --server-side -f -", {
+      apiVersion: "v1",
+      kind: "List",
+      items: files.flatMap((file) => objectsIn(join(core, file))),
+    });
+
+  return {
+    name: "upstream",
+    traefikFlags: [
+      "--experimental.knative",
+      ...["public", "private"].flatMap((side) => [
+        `--providers.knative.${side}entrypoints=${side}`,
+        `--providers.knative.${side}service.name=${side}`,
+        `--providers.knative.${side}service.namespace=gateway`,
+      ]),
+    ],
+    residentPods: "-n knative-serving",
+    async install(cluster) {
+      await apply(cluster, [
+        ...["100-namespace.yaml", "200-serviceaccount.yaml", "300-imagecache.yaml"],
+        ...["200-roles", "300-resources", "configmaps"].flatMap(yamlIn),
+      ]);
+      await cluster.loadPrograms(upstreamPrograms(directory));
+      await cluster.configure("config-network", { "ingress-class": "traefik.ingress.networking.knative.dev" });
+      await cluster.configure("config-domain", { "example.com": "" });
+      await cluster.configure("config-deployment", { "queue-sidecar-cpu-request": "0" });
+      await apply(cluster, [...RESIDENT.map((name) => `deployments/${name}.yaml`), ...yamlIn("webhooks")]);
+      await cluster.kubectl("-n knative-serving wait --for=condition=Available deployment --all --timeout=180s");
+    },
+  };
+}
+
+function objectsIn(file: string): object[] {
+  const text = readFileSync(file, "utf8").replaceAll(/ko:\/\/knative\.dev\/serving\/cmd\/([a-z]+)/g, "dev.local/$1:1");
+  const objects = parseAllDocuments(text).flatMap((document) => document.toJS() ?? []);
+  for (const { resources } of objects.flatMap(({ spec }) => spec?.template?.spec.containers ?? [])) {
+    delete resources?.requests?.cpu;
+    delete resources?.limits?.cpu;
+  }
+  return objects;
+}

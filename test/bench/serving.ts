@@ -1,0 +1,50 @@
+import { existsSync } from "node:fs";
+import { cpus } from "node:os";
+import { join, resolve } from "node:path";
+import { Command, InvalidArgumentError } from "commander";
+import { findExecutable, pathDirectories } from "../../infra/sandbox/executables.ts";
+import { findNodePrograms } from "../e2e/node-cluster.ts";
+import { compare, tableOf } from "./comparison.ts";
+import { knap, upstream, upstreamPrograms } from "./contenders.ts";
+import { measure, type Plan } from "./measure.ts";
+
+const atLeast = (least: number) => (text: string) => {
+  if (!/^\d+$/.test(text) || Number(text) < least) throw new InvalidArgumentError(`Give a whole number from ${least}.`);
+  return Number(text);
+};
+
+const command: Command = new Command("npm run bench:serving --")
+  .description("Measures knap's agent on a real node, and Knative's activator and queue-proxy before it. Needs root.")
+  .option("--upstream <dir>", "holds Knative Serving's checkout in serving/, and its static programs in bin/")
+  .option("--json", "print every sample as JSON")
+  .option("--wakes <n>", "Services to wake from zero", atLeast(1), 20)
+  .option("--rounds <n>", "rounds of each warm measurement", atLeast(1), 3)
+  .option("--seconds <n>", "length of a round", atLeast(1), 10)
+  .option("--idle-seconds <n>", "rest before idle memory is read", atLeast(0), 20)
+  .option("--soak <n>", "requests over which the agent's memory is sampled", atLeast(0), 1_000_000)
+  .parse();
+const { upstream: given, json, ...lengths } = command.opts<Plan & { upstream?: string; json?: boolean }>();
+
+// npm runs scripts in the checkout's root.
+const directory = given && resolve(process.env.INIT_CWD ?? "", given);
+for (const path of directory ? [join(directory, "serving/config/core"), ...upstreamPrograms(directory)] : []) {
+  if (!existsSync(path)) command.error(`--upstream: there is no ${path}.`);
+}
+if (!findExecutable("wrk", pathDirectories())) command.error("PATH has no wrk. Run: apt-get install wrk");
+const search = await findNodePrograms();
+if (!search.found) command.error(`${search.why} ${search.howToGet}`);
+
+const helloworld = directory && join(directory, "images/helloworld");
+const plan = { ...lengths, helloworld: helloworld && existsSync(helloworld) ? helloworld : undefined };
+const theirs = directory ? await measure(search.programs, upstream(directory), { ...plan, soak: 0 }) : undefined;
+const ours = await measure(search.programs, knap, { ...plan, steadyRate: theirs?.steadyRate });
+
+const rows = compare(ours, theirs);
+const application = plan.helloworld ? "Knative's helloworld" : "test/e2e/inside/app.js";
+const setting = `${cpus().length} x ${cpus()[0]?.model}, Node ${process.versions.node}, serving ${application}`;
+const failures = Object.entries({ knap: ours, upstream: theirs }).flatMap(([name, figures]) =>
+  Object.entries(figures?.failures ?? {}).map(([reason, count]) => `${name}: ${count} failed: ${reason}`),
+);
+if (json) console.log(JSON.stringify({ setting, rows, knap: ours, upstream: theirs }, null, 2));
+else console.log([setting, tableOf(rows), failures.join("\n") || "No request failed."].join("\n\n"));
+if (failures.length > 0) process.exitCode = 1;
