@@ -7,6 +7,8 @@ import { dispatch, type Host } from "../shared/queue/dispatch.ts";
 import { type QueuedFunctionName, sweepKey } from "../shared/queue/keys.ts";
 import { messageFor } from "../shared/queue/message.ts";
 import type { ImageRegistry } from "../shared/registry.ts";
+import type { Meter } from "../shared/scaling/meter.ts";
+import type { Trigger } from "../shared/triggers.ts";
 import { EmbeddedQueue } from "./queue/embedded.ts";
 import { push } from "./queue/push.ts";
 import { startRelay } from "./relay/relay.ts";
@@ -17,7 +19,11 @@ export interface EngineOptions {
   api: ClusterApi & Watchable;
   profile: Profile;
   registry?: ImageRegistry;
-  functions: Record<QueuedFunctionName, QueuedFunction>;
+  meter?: Meter;
+  /** At least those that the profile runs. */
+  functions: Partial<Record<QueuedFunctionName, QueuedFunction>>;
+  /** Default all. */
+  triggers?: readonly Trigger[];
   /** The URLs of functions that run elsewhere, by name. */
   remote?: Record<string, string>;
   /** Default 10 minutes. */
@@ -36,20 +42,24 @@ export async function startEngine({
   api,
   profile,
   registry,
+  meter,
   functions,
+  triggers,
   remote = {},
   sweepIntervalMs = 600_000,
   log,
 }: EngineOptions): Promise<Engine> {
   const queue: EmbeddedQueue = new EmbeddedQueue({
     log,
-    deliver(message) {
-      const url = remote[message.kind];
-      return url ? push(url, message, queue) : dispatch(host, functions[message.kind], message);
+    async deliver(message) {
+      const [url, target] = [remote[message.kind], functions[message.kind]];
+      if (url) return push(url, message, queue);
+      if (!target) throw new Error(`there is no ${message.kind} function here`);
+      return dispatch(host, target, message);
     },
   });
   const host: Host = {
-    clusters: new Map([[cluster, { api, profile, registry }]]),
+    clusters: new Map([[cluster, { api, profile, registry, meter }]]),
     queue,
     log,
     now: Date.now,
@@ -58,7 +68,7 @@ export async function startEngine({
 
   const stopping = new AbortController();
   setMaxListeners(0, stopping.signal);
-  const relay = await startRelay({ cluster, profile, source: api, queue, log, signal: stopping.signal });
+  const relay = await startRelay({ cluster, profile, triggers, source: api, queue, log, signal: stopping.signal });
   const sweep = { message: messageFor(cluster, sweepKey("everything"), "schedule"), background: true };
   const schedule = setInterval(() => void queue.publish([sweep]), sweepIntervalMs);
   return {

@@ -1,13 +1,20 @@
+import { Deployment } from "../shared/api/kubernetes.ts";
+import { SYSTEM_NAMESPACE } from "../shared/api/names.ts";
 import { Route } from "../shared/api/serving.ts";
 import { messageOf } from "../shared/errors.ts";
 import { may, type Right } from "../shared/function.ts";
+import { outsideAgent, standalone } from "../shared/profile.ts";
 import type { KnapSettings } from "../shared/settings/knap.ts";
+import type { ActivatorOptions } from "./activator/activator.ts";
+import { type Replica, replicaRights, startReplica } from "./agent/replica.ts";
 import { type Catalog, rightsByFunction } from "./catalog.ts";
 import { type Engine, type EngineOptions, startEngine } from "./engine.ts";
 import { admissionHandler } from "./http/admission.ts";
 import { serveAdmission } from "./http/admission-server.ts";
 import type { Handler } from "./http/handler.ts";
 import { postJson } from "./http/post.ts";
+import { ACTIVATOR_SERVICE_RIGHTS, installActivatorService, retireActivator } from "./install/activator.ts";
+import { AGENT_NAME } from "./install/agent.ts";
 import { liveSettings, requireFitCluster } from "./install/fitness.ts";
 import { preflight } from "./install/preflight.ts";
 import { RELAY_RIGHTS } from "./install/rbac.ts";
@@ -19,35 +26,68 @@ import {
 } from "./install/webhooks.ts";
 import type { KubernetesClient } from "./kubernetes/client.ts";
 
-export interface RunnerOptions extends EngineOptions, Catalog {
+export interface RunnerOptions extends Omit<EngineOptions, "functions">, Catalog {
   api: KubernetesClient;
   /** Where the API server reaches this process. Without it there is no admission. */
   advertise?: { address: string; port: number };
+  /** Used unless the cluster has an agent, or a function that needs the activator's counts is remote. */
+  activator?: ActivatorOptions;
+  /** How long requests may take to finish when it stops. Default 0. */
+  drainMs?: number;
+}
+
+export interface Runner extends Engine {
+  /** Whose activator serves the cluster. */
+  activator: "here" | "agent" | "knative" | "none";
+  replica: Replica | undefined;
 }
 
 /** What one process that runs everything must be allowed, apart from registering admission. */
 export function runnerRights(catalog: Catalog, switches?: KnapSettings): Right[] {
   const hosted = rightsByFunction(catalog, switches).filter(([name]) => name !== "audit");
-  return [...RELAY_RIGHTS, ...hosted.flatMap(([, rights]) => rights)];
+  const own = [...replicaRights(standalone, catalog.functions), ...ACTIVATOR_SERVICE_RIGHTS];
+  return [...RELAY_RIGHTS, ...own, ...hosted.flatMap(([, rights]) => rights)];
 }
 
 /** All of knap for one real cluster. */
-export async function startRunner(options: RunnerOptions): Promise<Engine> {
-  const { api, advertise, log } = options;
+export async function startRunner(options: RunnerOptions): Promise<Runner> {
+  const { api, advertise, profile, log } = options;
   const rights = [...runnerRights(options), ...(advertise ? [...REGISTRATION_RIGHTS, may(Route, "create")] : [])];
-  const warnings = await preflight(api, rights, options.profile);
-  await requireFitCluster(api, options.profile);
-  const stopAdmission = advertise && (await startAdmission(options, advertise));
+  const warnings = await preflight(api, rights, profile);
+  await requireFitCluster(api, profile);
+  const activator = await prepareActivator(options);
+  const replica = activator === "here" ? await startReplica({ ...options, identity: "knap run" }) : undefined;
+  const stopAdmission =
+    advertise &&
+    (await startAdmission(options, advertise).catch(async (error: unknown) => {
+      await replica?.stop(0);
+      throw error;
+    }));
   // Only now, so that a start which fails says one thing.
   for (const warning of warnings) log.warn({}, warning);
-  const engine = await startEngine(options);
+  const engine = await startEngine({ ...options, profile: activator === "none" ? profile : outsideAgent(profile) });
   return {
     queue: engine.queue,
+    activator,
+    replica,
     async stop() {
       await engine.stop();
       await stopAdmission?.();
+      await replica?.stop(options.drainMs ?? 0);
     },
   };
+}
+
+async function prepareActivator({ api, profile, activator, remote = {} }: RunnerOptions): Promise<Runner["activator"]> {
+  if (profile.inAgent.length === 0) return "knative";
+  if (await api.get(Deployment, SYSTEM_NAMESPACE, AGENT_NAME)) return "agent";
+  if (activator && !profile.inAgent.some((name) => name in remote)) {
+    await installActivatorService(api, () => {});
+    return "here";
+  }
+  // What an earlier run left would keep promising an activator.
+  await retireActivator(api, () => {}, 0);
+  return "none";
 }
 
 async function startAdmission(

@@ -1,37 +1,48 @@
-import type { QueuedFunctionName } from "./queue/keys.ts";
+import { QUEUED_FUNCTION_NAMES, type QueuedFunctionName } from "./queue/keys.ts";
 import { GATEWAY_API_CLASS, ISTIO_CLASS } from "./settings/networking.ts";
 
-/** What differs between the ways to run knap: which functions run, and the shape of a pod. */
+/** What differs between the ways to run knap: which functions run where, and the shape of a pod. */
 export interface Profile {
   name: string;
-  /** The functions whose work is left to Knative's own parts. */
-  leftToKnative: readonly QueuedFunctionName[];
+  /** The functions whose work is done by Knative's own parts, or by another part of knap. */
+  elsewhere: readonly QueuedFunctionName[];
+  /** The functions that serving depends on. They run beside knap's activator, so that it never waits on the cloud. */
+  inAgent: readonly QueuedFunctionName[];
   /** With Knative's queue-proxy, or with requests going to the user's own port. */
   podShape: "sidecar" | "bare";
-  /** An activator holds requests for a Revision that has no pod. */
-  wakesOnRequest: boolean;
   /** For Routes, unless config-network or the Route names another. */
   ingressClass: string;
 }
 
 export const standalone: Profile = {
   name: "standalone",
-  leftToKnative: [],
+  elsewhere: [],
+  inAgent: ["pod-autoscaler", "serverless-service"],
   podShape: "bare",
-  wakesOnRequest: false,
   ingressClass: GATEWAY_API_CLASS,
 };
 
 export const dropIn: Profile = {
   name: "drop-in",
-  leftToKnative: ["pod-autoscaler", "ingress"],
+  elsewhere: ["pod-autoscaler", "ingress"],
+  inAgent: [],
   podShape: "sidecar",
-  wakesOnRequest: true,
   ingressClass: ISTIO_CLASS,
 };
 
 export const PROFILES: readonly Profile[] = [standalone, dropIn];
 
-export function runs({ leftToKnative }: Profile, name: QueuedFunctionName): boolean {
-  return !leftToKnative.includes(name);
+export function runs({ elsewhere }: Profile, name: QueuedFunctionName): boolean {
+  return !elsewhere.includes(name);
+}
+
+/** The profile as it is for the functions outside the agent. */
+export function outsideAgent(profile: Profile): Profile {
+  return { ...profile, elsewhere: [...profile.elsewhere, ...profile.inAgent] };
+}
+
+/** The profile as it is for the agent's own functions, which have a sweep of their own. */
+export function insideAgent(profile: Profile): Profile {
+  const hosted = [...profile.inAgent, "sweep"];
+  return { ...profile, elsewhere: QUEUED_FUNCTION_NAMES.filter((name) => !hosted.includes(name)) };
 }

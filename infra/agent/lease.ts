@@ -3,6 +3,7 @@ import type { z } from "zod";
 import { SYSTEM_NAMESPACE } from "../../shared/api/names.ts";
 import { fields, integer, type Kind, object, resourceFields, text } from "../../shared/api/schema.ts";
 import { ApiError, messageOf } from "../../shared/errors.ts";
+import type { Right } from "../../shared/function.ts";
 import type { Log } from "../../shared/log.ts";
 import type { ClusterApi } from "../../shared/port.ts";
 
@@ -19,18 +20,21 @@ export const Lease: Kind<Lease> = {
 };
 
 export const LEASE_NAME = "knap-agent";
+export const LEASE_RIGHT: Right = { kind: Lease, verbs: ["get", "create", "update"], namespace: SYSTEM_NAMESPACE };
 
 export interface ElectionOptions {
   api: ClusterApi;
   identity: string;
   /** Called on winning. Its signal is aborted when the Lease is lost or the election ends. */
   lead(term: AbortSignal): Promise<unknown>;
+  /** Whether the holder is known to have gone, so that nobody need wait for its Lease to expire. */
+  hasLeft?(holder: string): boolean;
   log: Log;
   /** Default 15 s. */
   durationMs?: number;
 }
 
-/** Lets one replica lead. Two leaders for a moment only repeat messages, so this is about cost rather than safety. */
+/** Lets one replica lead. Two leaders for a moment only repeat work, so this is about cost rather than safety. */
 export class Election {
   readonly #options: ElectionOptions;
   readonly #durationMs: number;
@@ -38,6 +42,7 @@ export class Election {
   /** Expiry is judged by how long a version has stood, since the replicas' clocks may differ. */
   #seen: { version: string | undefined; since: number } | undefined;
   #lastAnswer = Number.NEGATIVE_INFINITY;
+  #pause = new AbortController();
 
   constructor(options: ElectionOptions) {
     this.#options = options;
@@ -53,10 +58,18 @@ export class Election {
     return performance.now() - this.#lastAnswer < 2 * this.#durationMs;
   }
 
+  /** Looks at the Lease now. */
+  nudge(): void {
+    this.#pause.abort();
+  }
+
   /** Takes part until `signal`, and then frees the Lease so that another replica need not wait for it to expire. */
   async run(signal: AbortSignal): Promise<void> {
     let warned = false;
+    signal.addEventListener("abort", () => this.nudge());
     while (!signal.aborted) {
+      this.#pause = new AbortController();
+      let pauseMs = this.#durationMs / 5;
       try {
         const holds = await this.#tryToHold();
         this.#lastAnswer = performance.now();
@@ -66,8 +79,9 @@ export class Election {
         const lostRace = error instanceof ApiError && error.stale;
         if (!lostRace && !warned) this.#options.log.warn({}, `cannot use the Lease: ${messageOf(error)}`);
         warned ||= !lostRace;
+        if (lostRace) pauseMs /= 30;
       }
-      await sleep(this.#durationMs / 5, undefined, { signal }).catch(() => {});
+      await sleep(pauseMs, undefined, { signal: this.#pause.signal }).catch(() => {});
     }
     await this.#endTerm();
     // If this fails, the Lease expires by itself.
@@ -75,12 +89,13 @@ export class Election {
   }
 
   async #tryToHold(): Promise<boolean> {
-    const { api, identity } = this.#options;
+    const { api, identity, hasLeft } = this.#options;
     const current = await api.get(Lease, SYSTEM_NAMESPACE, LEASE_NAME);
     const version = current?.metadata.resourceVersion;
     if (!this.#seen || this.#seen.version !== version) this.#seen = { version, since: performance.now() };
     const holder = current?.spec?.holderIdentity;
-    if (holder && holder !== identity && performance.now() - this.#seen.since < this.#durationMs) return false;
+    const taken = holder && holder !== identity && !hasLeft?.(holder);
+    if (taken && performance.now() - this.#seen.since < this.#durationMs) return false;
 
     // A Lease's times have exactly six decimals.
     const renewTime = new Date().toISOString().replace("Z", "000Z");

@@ -1,8 +1,10 @@
 // The entry point of the agent's bundle.
 import { randomBytes } from "node:crypto";
 import { hostname } from "node:os";
+import { podAutoscaler } from "../../functions/pod-autoscaler/reconciler.ts";
+import { serverlessService } from "../../functions/serverless-service/reconciler.ts";
+import { sweep } from "../../functions/sweep/function.ts";
 import { messageOf } from "../../shared/errors.ts";
-import { GoogleApi } from "../google/api.ts";
 import { readJsonVariable } from "../json-variable.ts";
 import { KubernetesClient } from "../kubernetes/client.ts";
 import { loadKubeconfig } from "../kubernetes/kubeconfig.ts";
@@ -18,7 +20,8 @@ try {
   const parts = {
     settings,
     api: new KubernetesClient(loadKubeconfig()),
-    google: new GoogleApi(settings.project),
+    functions: { "pod-autoscaler": podAutoscaler, "serverless-service": serverlessService, sweep },
+    ip: process.env.KNAP_POD_IP,
     identity: `${hostname()}-${randomBytes(4).toString("hex")}`,
     log: createLog(undefined, settings.project).child({ cluster: settings.cluster }),
   };

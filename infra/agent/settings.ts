@@ -1,22 +1,22 @@
 import { z } from "zod";
-import { SYSTEM_NAMESPACE } from "../../shared/api/names.ts";
 import { AUDIT_RIGHTS } from "../../shared/audit.ts";
 import type { Right } from "../../shared/function.ts";
 import { clusterName } from "../../shared/queue/message.ts";
 import { RELAY_RIGHTS } from "../install/rbac.ts";
-import { Lease } from "./lease.ts";
 
 export const STATUS_PORT = 9090;
 export const AUDIT_PORT = 8443;
+/** How long a stopping agent lets requests finish: a Revision's default timeout, and time for gateways to turn away. */
+export const DRAIN_SECONDS = 330;
 
 /** The agent's variable KNAP_AGENT. */
 export const agentSettings = z.object({
   version: z.literal(1),
   cluster: clusterName,
   profile: z.string().default("standalone"),
-  project: z.string(),
-  /** With the placeholders {cluster} and {kind}. */
-  topic: z.string(),
+  project: z.string().optional(),
+  /** With the placeholders {cluster} and {kind}. Without it, the other functions watch the cluster themselves. */
+  topic: z.string().optional(),
   watch: z.boolean(),
   /** Holds token, tls.crt and tls.key. Without it there is no audit webhook. */
   audit_directory: z.string().optional(),
@@ -27,10 +27,7 @@ export const agentSettings = z.object({
 });
 export type AgentSettings = z.infer<typeof agentSettings>;
 
-export function agentRights({ watch, audit_webhook }: { watch: boolean; audit_webhook: boolean }): Right[] {
-  return [
-    { kind: Lease, verbs: ["get", "create", "update"], namespace: SYSTEM_NAMESPACE },
-    ...(watch ? RELAY_RIGHTS : []),
-    ...(audit_webhook ? AUDIT_RIGHTS : []),
-  ];
+/** What the agent needs in order to tell the cloud of changes. */
+export function relayingRights({ watch, audit_webhook }: { watch: boolean; audit_webhook: boolean }): Right[] {
+  return [...(watch ? RELAY_RIGHTS : []), ...(audit_webhook ? AUDIT_RIGHTS : [])];
 }

@@ -7,11 +7,11 @@ import { SYSTEM_NAMESPACE } from "../../shared/api/names.ts";
 import { ApiError, UserError } from "../../shared/errors.ts";
 import { parseJson } from "../../shared/text/json.ts";
 import { parseDuration } from "../../shared/text/numbers.ts";
-import { AGENT_NAME, AUDIT_HOST, AUDIT_SECRET } from "../cloud/agent-parts.ts";
 import { attach as attachCluster } from "../cloud/attach.ts";
 import { adminKubeconfig, attachment, detachment } from "../cloud/attachment.ts";
 import { terraformTables } from "../cloud/tables.ts";
 import { GoogleApi } from "../google/api.ts";
+import { AGENT_NAME, AUDIT_HOST, AUDIT_SECRET } from "../install/agent.ts";
 import { detach as detachCluster } from "../install/uninstall.ts";
 import { readJsonVariable } from "../json-variable.ts";
 import { KubernetesClient } from "../kubernetes/client.ts";
@@ -42,8 +42,12 @@ export async function attach(): Promise<void> {
 export async function detach(): Promise<void> {
   const settings = readJsonVariable("KNAP_ATTACHMENT", detachment);
   try {
-    await detachCluster(new KubernetesClient(adminKubeconfig(settings, new GoogleApi())), printOutcome);
+    const stranded = await detachCluster(
+      new KubernetesClient(adminKubeconfig(settings, new GoogleApi())),
+      printOutcome,
+    );
     console.log(`The cluster ${settings.cluster} is detached. Its applications keep running.`);
+    if (stranded.length > 0) console.error(`These routed Revisions have no pod to serve them: ${stranded.join(", ")}`);
   } catch (error) {
     if (!(error instanceof UserError || error instanceof ApiError)) throw error;
     if (process.env.KNAP_SKIP_UNREACHABLE !== "1") {

@@ -2,16 +2,21 @@ import { once } from "node:events";
 import { catalog } from "../../functions/catalog.ts";
 import { UserError } from "../../shared/errors.ts";
 import { definedEntries, unlessEmpty } from "../../shared/json.ts";
+import type { Profile } from "../../shared/profile.ts";
+import { portsFrom } from "../activator/members.ts";
 import { checkedClusterName, profileNamed } from "../environment.ts";
-import { INSTALLATION_RIGHTS, install as installParts, type Report } from "../install/install.ts";
+import { installActivatorService } from "../install/activator.ts";
+import { agentIsTerraforms, agentParts } from "../install/agent.ts";
+import { requireFitCluster } from "../install/fitness.ts";
+import { INSTALLATION_RIGHTS, install as installBase, installParts, type Report } from "../install/install.ts";
 import { requireRights } from "../install/preflight.ts";
 import { planHandback, planTakeover, type Step } from "../install/takeover.ts";
-import { uninstall as uninstallParts } from "../install/uninstall.ts";
+import { attached, uninstall as uninstallParts } from "../install/uninstall.ts";
 import { KubernetesClient } from "../kubernetes/client.ts";
 import { type KubeconfigOptions, loadKubeconfig } from "../kubernetes/kubeconfig.ts";
 import { createLog } from "../log.ts";
 import { HttpImageRegistry } from "../registry/registry.ts";
-import { runnerRights, startRunner } from "../runner.ts";
+import { type Runner, runnerRights, startRunner } from "../runner.ts";
 import { runSandbox, type SandboxOptions } from "../sandbox/sandbox.ts";
 import { printOutcome } from "../terminal.ts";
 
@@ -25,9 +30,19 @@ interface Switches {
   buildKind?: object[];
 }
 
+interface AgentOptions {
+  agent?: boolean;
+  agentImage: string;
+  agentReplicas: number;
+}
+
+/** How long a stopping `knap run` lets requests finish. */
+export const RUN_DRAIN_MS = 30_000;
+
 interface RunOptions extends ClusterOptions {
   advertise?: string;
   admissionPort: number;
+  activatorPort: number;
   cluster: string;
   sweepInterval: number;
   function?: Record<string, string>;
@@ -37,11 +52,25 @@ export function sandbox(options: SandboxOptions, signal: AbortSignal): Promise<v
   return runSandbox(catalog, options, signal);
 }
 
-export async function install(options: ClusterOptions & Switches): Promise<void> {
+export async function install(options: ClusterOptions & Switches & AgentOptions): Promise<void> {
   const profile = profileNamed(options.profile);
+  if (options.agent && profile.inAgent.length === 0)
+    throw new UserError(`The profile ${profile.name} uses Knative's activator and autoscaler, and needs no --agent.`);
   const client = new KubernetesClient(loadKubeconfig(options));
   await installWith(client, options, printOutcome);
+  if (options.agent) await installAgent(client, profile, options);
   console.log(`Installed in ${client.connection.server}. Next: knap run --profile ${profile.name} --advertise IP`);
+}
+
+async function installAgent(client: KubernetesClient, profile: Profile, options: AgentOptions): Promise<void> {
+  await requireFitCluster(client, profile);
+  if (await agentIsTerraforms(client))
+    throw new UserError("This cluster's agent came from Terraform. Change it there, or leave --agent out.");
+  const { agentBundle } = await import("../cloud/bundle.ts");
+  const agent = { image: options.agentImage, replicas: options.agentReplicas, watch: false, audit_webhook: false };
+  const parts = agentParts({ cluster: "default", profile: profile.name, agent }, await agentBundle(), catalog);
+  await installActivatorService(client, printOutcome);
+  await installParts(client, parts.map(attached), printOutcome);
 }
 
 async function installWith(
@@ -54,7 +83,7 @@ async function installWith(
     "read-pull-secrets": readPullSecrets?.toString(),
     "build-kinds": buildKind && JSON.stringify(buildKind),
   });
-  await installParts(
+  await installBase(
     client,
     (switches) => runnerRights(catalog, switches),
     report,
@@ -98,6 +127,18 @@ export async function uninstall(options: KubeconfigOptions & { deleteApplication
   console.log(`Uninstalled from ${client.connection.server}.`);
 }
 
+const ACTIVATOR_NOTES: Record<Runner["activator"], string> = {
+  here: ", activator in this process",
+  agent: ", activator in the cluster's agent",
+  knative: "",
+  none: ", no activator and so no scaling with load (see knap install --agent)",
+};
+
+/** Kubernetes refuses such an address in Endpoints. */
+function isLoopback(ip: string): boolean {
+  return ip.startsWith("127.") || ip === "::1";
+}
+
 export async function run(options: RunOptions, signal: AbortSignal): Promise<void> {
   const { advertise, admissionPort, function: remote = {} } = options;
   const names = [...Object.keys(catalog.functions), "admission"];
@@ -115,10 +156,15 @@ export async function run(options: RunOptions, signal: AbortSignal): Promise<voi
     remote,
     sweepIntervalMs: options.sweepInterval,
     advertise: advertise ? { address: advertise, port: admissionPort } : undefined,
+    activator:
+      advertise && !isLoopback(advertise) ? { ip: advertise, ports: portsFrom(options.activatorPort) } : undefined,
+    drainMs: RUN_DRAIN_MS,
     log: createLog(),
   });
   const admissionNote = advertise ? `admission at ${advertise}` : "no admission (see --advertise)";
-  console.log(`knap is ready: profile ${profile.name}, cluster ${api.connection.server}, ${admissionNote}`);
+  console.log(
+    `knap is ready: profile ${profile.name}, cluster ${api.connection.server}, ${admissionNote}${ACTIVATOR_NOTES[runner.activator]}`,
+  );
   if (!signal.aborted) await once(signal, "abort");
   await runner.stop();
 }

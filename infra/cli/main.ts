@@ -3,16 +3,17 @@
 import { Command, Option } from "commander";
 import { ApiError, UserError } from "../../shared/errors.ts";
 import { printable } from "../terminal.ts";
-import { parseAddress, parseBuildKind, parseFunctionUrl, parseInterval, parsePort } from "./options.ts";
+import { parseAddress, parseBuildKind, parseCount, parseFunctionUrl, parseInterval, parsePort } from "./options.ts";
 
 const INTERRUPTED = 130;
 
+let patienceMs = 10_000;
 const interruption = new AbortController();
 for (const signal of ["SIGINT", "SIGTERM", "SIGHUP"]) {
   process.on(signal, () => {
     // npm passes on a signal that the terminal has already sent, so a repeat does not mean impatience.
     interruption.abort();
-    setTimeout(() => process.exit(INTERRUPTED), 10_000).unref();
+    setTimeout(() => process.exit(INTERRUPTED), patienceMs).unref();
   });
 }
 // A reader that has gone, such as `head`, is no reason to crash.
@@ -56,13 +57,21 @@ program
 installingCommand("install")
   .description("put CRDs, configuration and RBAC in a cluster, keeping what is there")
   .addOption(profile())
+  .option("--agent", "also run the activator and the autoscaler inside the cluster, for use with knap run")
+  .addOption(
+    new Option("--agent-image <image>", "a Node image for the agent").default("node:24-slim").implies({ agent: true }),
+  )
+  .addOption(
+    new Option("--agent-replicas <count>", "its replicas").argParser(parseCount).default(2).implies({ agent: true }),
+  )
   .action(async (options) => (await import("./commands.ts")).install(options));
 
 clusterCommand("run")
   .description("run every function, the queue and the relay in this process")
   .addOption(profile())
-  .option("--advertise <ip>", "register admission at this address of this machine", parseAddress)
+  .option("--advertise <ip>", "serve admission and the activator at this address of this machine", parseAddress)
   .option("--admission-port <port>", "the port for admission; 0 takes a free one", parsePort, 0)
+  .option("--activator-port <port>", "the first of the activator's three ports; 0 takes free ones", parsePort, 8012)
   .option("--cluster <name>", "the cluster's name in messages and logs", "default")
   .addOption(
     new Option("--sweep-interval <duration>", "the time between sweeps")
@@ -70,7 +79,11 @@ clusterCommand("run")
       .default(600_000, "10m"),
   )
   .option("--function <name=url>", "send one function's work to this URL; may be repeated", parseFunctionUrl)
-  .action(async (options) => (await import("./commands.ts")).run(options, interruption.signal));
+  .action(async (options) => {
+    const { run, RUN_DRAIN_MS } = await import("./commands.ts");
+    patienceMs += RUN_DRAIN_MS;
+    await run(options, interruption.signal);
+  });
 
 installingCommand("takeover")
   .description("stop Knative's controller and webhook, so that knap can take their place")

@@ -13,6 +13,12 @@ export function parsePort(text: string): number {
   throw new InvalidArgumentError("Give a number from 0 to 65535.");
 }
 
+export function parseCount(text: string): number {
+  const count = parseInteger(text);
+  if (count !== undefined && count >= 1 && count <= 100) return count;
+  throw new InvalidArgumentError("Give a number from 1 to 100.");
+}
+
 /** In milliseconds. */
 export function parseInterval(text: string): number {
   const interval = parseDuration(text);

@@ -11,13 +11,14 @@ import type { Catalog } from "../catalog.ts";
 import { profileNamed } from "../environment.ts";
 import type { GoogleApi } from "../google/api.ts";
 import { storeSecret } from "../google/secrets.ts";
+import { installActivatorService } from "../install/activator.ts";
+import { AUDIT_SECRET, agentParts, newAuditSecret } from "../install/agent.ts";
 import { liveSettings, requireFitCluster } from "../install/fitness.ts";
 import { baseParts, installParts, isInstalledByKnap, type Report } from "../install/install.ts";
-import { type Part, ValidatingWebhooks } from "../install/kinds.ts";
-import { ATTACHED } from "../install/uninstall.ts";
+import { ValidatingWebhooks } from "../install/kinds.ts";
+import { attached } from "../install/uninstall.ts";
 import { registerWebhooks, unregisterWebhooks, WEBHOOKS_NAME } from "../install/webhooks.ts";
 import { KubernetesClient } from "../kubernetes/client.ts";
-import { AUDIT_SECRET, agentParts, newAuditSecret } from "./agent-parts.ts";
 import { type Attachment, adminKubeconfig } from "./attachment.ts";
 import { identitiesFor, kubeconfigFor } from "./identities.ts";
 
@@ -43,9 +44,10 @@ export async function attach(attachment: Attachment, options: AttachOptions): Pr
 
   await installParts(client, baseParts(attachment.config), report);
   await dropFormerEntries(client, attachment.config);
-  await requireFitCluster(client, profileNamed(attachment.profile));
+  const profile = profileNamed(attachment.profile);
+  await requireFitCluster(client, profile);
   const identities = identitiesFor(catalog, attachment, (await liveSettings(client)).knap);
-  await installParts(client, identities.flatMap(({ parts }) => parts).map(marked), report);
+  await installParts(client, identities.flatMap(({ parts }) => parts).map(attached), report);
   const cluster = config.getCurrentCluster();
   for (const { kubeconfig } of identities) {
     if (!kubeconfig || !cluster) continue;
@@ -67,7 +69,8 @@ export async function attach(attachment: Attachment, options: AttachOptions): Pr
   // An API server holds the token and the certificate, so they are made only once.
   const lacksAuditSecret =
     attachment.agent.audit_webhook && !(await client.get(Secret, SYSTEM_NAMESPACE, AUDIT_SECRET));
-  const agent = agentParts(attachment, readFileSync(attachment.agent.bundle)).map(marked);
+  if (profile.inAgent.length > 0) await installActivatorService(client, report);
+  const agent = agentParts(attachment, readFileSync(attachment.agent.bundle), catalog).map(attached);
   await installParts(client, [...(lacksAuditSecret ? [await newAuditSecret()] : []), ...agent], report);
 }
 
@@ -117,11 +120,4 @@ async function registerAdmission(
       throw error;
     },
   );
-}
-
-function marked({ kind, object }: Part): Part {
-  return {
-    kind,
-    object: { ...object, metadata: { ...object.metadata, labels: { ...object.metadata.labels, ...ATTACHED } } },
-  };
 }

@@ -25,13 +25,9 @@ export async function writeBundles(directory: string): Promise<Bundles> {
   const [functions, agent, installer] = await Promise.all([
     // The framework finds only the functions that were registered with its own copy of itself.
     bundle("functions/index.js", { external: [FRAMEWORK] }),
-    bundle("infra/agent/main.js"),
+    agentBundle(),
     bundle("infra/cli/cloud.js", { packages: "external" }),
   ]);
-  const packed = gzipSync(agent, { level: 9 });
-  if (packed.length > AGENT_SIZE_LIMIT)
-    throw new Error(`The agent's bundle has ${packed.length} bytes, more than a ConfigMap holds.`);
-
   const result = {
     functions_directory: resolve(directory, "functions"),
     agent_file: resolve(directory, "agent.mjs.gz"),
@@ -46,8 +42,16 @@ export async function writeBundles(directory: string): Promise<Bundles> {
   };
   write(join(result.functions_directory, "index.js"), functions);
   write(join(result.functions_directory, "package.json"), `${JSON.stringify(manifest, null, 2)}\n`);
-  write(result.agent_file, packed);
+  write(result.agent_file, agent);
   return result;
+}
+
+/** Compressed, to fit a ConfigMap. */
+export async function agentBundle(): Promise<Buffer> {
+  const packed = gzipSync(await bundle("infra/agent/main.js"), { level: 9 });
+  if (packed.length > AGENT_SIZE_LIMIT)
+    throw new Error(`The agent's bundle has ${packed.length} bytes, more than a ConfigMap holds.`);
+  return packed;
 }
 
 async function bundle(

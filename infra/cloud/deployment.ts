@@ -1,4 +1,5 @@
 import { z } from "zod";
+import { outsideAgent } from "../../shared/profile.ts";
 import { clusterName } from "../../shared/queue/message.ts";
 import type { Cluster } from "../../shared/reconcile/pass.ts";
 import { GOOGLE_REGISTRY } from "../../shared/registry.ts";
@@ -44,7 +45,7 @@ export function clustersOf({ clusters, kubeconfig_secret }: Deployment, google: 
       const source = gke_endpoint
         ? gkeKubeconfig(gke_endpoint, () => google.accessToken())
         : async () => parseKubeconfig(await readSecret(google, nameFrom(kubeconfig_secret, { cluster })));
-      return [cluster, { api: new KubernetesClient(source), profile: profileNamed(profile), registry }];
+      return [cluster, { api: new KubernetesClient(source), profile: outsideAgent(profileNamed(profile)), registry }];
     }),
   );
 }

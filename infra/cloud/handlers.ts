@@ -5,6 +5,7 @@ import { messageOf, UnusableMessage } from "../../shared/errors.ts";
 import type { QueuedFunction } from "../../shared/function.ts";
 import { isRecord, ownField } from "../../shared/json.ts";
 import type { Log } from "../../shared/log.ts";
+import { type Profile, runs } from "../../shared/profile.ts";
 import { dispatch } from "../../shared/queue/dispatch.ts";
 import type { Queue } from "../../shared/queue/queue.ts";
 import type { Cluster } from "../../shared/reconcile/pass.ts";
@@ -32,7 +33,7 @@ export function cloudHandlers(catalog: Catalog, deployment: Deployment, host: Cl
   return {
     ...Object.fromEntries(queued),
     audit: pushHandler(host, (name, cluster) =>
-      auditSubscriber(host, catalog.audit, {
+      auditSubscriber(host, catalog.audit, cluster.profile, {
         cluster: name,
         api: cluster.api,
         now: Date.now,
@@ -82,7 +83,12 @@ function queueSubscriber(
   };
 }
 
-function auditSubscriber({ queue, log }: CloudHost, audit: AuditFunction, audience: Audience): Subscriber {
+function auditSubscriber(
+  { queue, log }: CloudHost,
+  audit: AuditFunction,
+  profile: Profile,
+  audience: Audience,
+): Subscriber {
   const { cluster } = audience;
   let underWay = 0;
   return async (entry) => {
@@ -90,7 +96,8 @@ function auditSubscriber({ queue, log }: CloudHost, audit: AuditFunction, audien
     if (underWay >= REQUESTS_PER_CLUSTER) throw new Error(`${underWay} entries are already waiting for this cluster`);
     underWay++;
     try {
-      await queue.publish(await audit.deliveriesFor(audience, entry));
+      const deliveries = await audit.deliveriesFor(audience, entry);
+      await queue.publish(deliveries.filter(({ message }) => runs(profile, message.kind)));
     } catch (error) {
       if (!(error instanceof UnusableMessage)) throw error;
       // An entry may hold a request's body, so it is kept out of the log.

@@ -6,8 +6,10 @@ import { SYSTEM_NAMESPACE } from "../../shared/api/names.ts";
 import { UserError } from "../../shared/errors.ts";
 import type { Right } from "../../shared/function.ts";
 import type { ClusterApi } from "../../shared/port.ts";
+import { outsideAgent } from "../../shared/profile.ts";
 import type { KnapSettings } from "../../shared/settings/knap.ts";
 import { type Catalog, rightsByFunction } from "../catalog.ts";
+import { profileNamed } from "../environment.ts";
 import type { Part } from "../install/kinds.ts";
 import { accountParts, roleParts } from "../install/rbac.ts";
 import { kubeconfigText } from "../kubernetes/kubeconfig.ts";
@@ -24,11 +26,16 @@ export interface Identity {
   kubeconfig?: { account: string; secret: string };
 }
 
-export function identitiesFor(catalog: Catalog, { identities }: Attachment, switches: KnapSettings): Identity[] {
+export function identitiesFor(
+  catalog: Catalog,
+  { identities, profile }: Attachment,
+  switches: KnapSettings,
+): Identity[] {
+  // Only GKE has an audit log in the cloud.
+  const dispensable: string[] = ["audit", ...outsideAgent(profileNamed(profile)).elsewhere];
   return rightsByFunction(catalog, switches).flatMap(([name, rights]) => {
     const given = identities[name];
-    // Only GKE has an audit log in the cloud.
-    if (!given && name === "audit") return [];
+    if (!given && dispensable.includes(name)) return [];
     if (!given)
       throw new UserError(
         `KNAP_ATTACHMENT has no identity for the ${name} function. Use the Terraform module of this version of knap.`,

@@ -1,10 +1,14 @@
 import { groupOf } from "../../shared/api/schema.ts";
 import { WATCHED_SUBRESOURCES, WRITE_VERBS } from "../../shared/audit.ts";
-import { PROFILES } from "../../shared/profile.ts";
+import { outsideAgent, PROFILES, runs } from "../../shared/profile.ts";
 import { QUEUED_FUNCTION_NAMES } from "../../shared/queue/keys.ts";
 import { CONFIG_MAP_NAMES } from "../../shared/settings/settings.ts";
 import { TRIGGERS, type Trigger } from "../../shared/triggers.ts";
 import { type Catalog, entryPoint } from "../catalog.ts";
+
+const CLOUD_FUNCTIONS = QUEUED_FUNCTION_NAMES.filter((name) =>
+  PROFILES.some((profile) => runs(outsideAgent(profile), name)),
+);
 
 /** The contents of terraform/generated.json: all that Terraform knows of knap's kinds, triggers and rights. */
 export function terraformTables({ functions }: Catalog): object {
@@ -26,10 +30,12 @@ export function terraformTables({ functions }: Catalog): object {
   return {
     functions: Object.fromEntries([
       // Every queued function publishes to itself, for retries and timers.
-      ...Object.values(functions).map(({ name, wakesOthers }) =>
-        wakesOthers ? describe(name, "queue", QUEUED_FUNCTION_NAMES, 300) : describe(name, "queue", [name], 60),
-      ),
-      describe("audit", "audit", QUEUED_FUNCTION_NAMES, 60),
+      ...Object.values(functions)
+        .filter(({ name }) => CLOUD_FUNCTIONS.includes(name))
+        .map(({ name, wakesOthers }) =>
+          wakesOthers ? describe(name, "queue", CLOUD_FUNCTIONS, 300) : describe(name, "queue", [name], 60),
+        ),
+      describe("audit", "audit", CLOUD_FUNCTIONS, 60),
       describe("admission", "admission", [], 10),
     ]),
     audit_filter: auditFilter(),

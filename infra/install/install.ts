@@ -93,6 +93,12 @@ export async function installPart(api: ClusterApi, { kind, object }: Part): Prom
   return live ? "upgraded" : "created";
 }
 
+/** By UID alone: a status that has changed since is no reason to keep it. */
+export async function remove(api: ClusterApi, kind: Kind, object: Resource, report?: Report): Promise<void> {
+  await api.delete(kind, { metadata: { ...object.metadata, resourceVersion: undefined } });
+  report?.("deleted", titleOf(kind, object));
+}
+
 export async function untilEstablished(api: ClusterApi, crdName: string): Promise<void> {
   const established = await poll(ESTABLISHED_WITHIN_MS, async () => {
     const crd: KnativeResource | undefined = await api.get(CustomResourceDefinition, undefined, crdName);

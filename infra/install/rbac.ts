@@ -6,16 +6,17 @@ import { groupOf } from "../../shared/api/schema.ts";
 import { Configuration, Revision, Route, Service } from "../../shared/api/serving.ts";
 import { may, type Right } from "../../shared/function.ts";
 import { TRIGGERS } from "../../shared/triggers.ts";
+import type { Scope } from "../relay/watchable.ts";
 import { DEFINED_KINDS } from "./crds.ts";
 import { ClusterRole, ClusterRoleBinding, type Part, Role, RoleBinding } from "./kinds.ts";
 
 export const ACCOUNT = "knap";
 
-export const RELAY_RIGHTS: Right[] = TRIGGERS.map(({ kind, namespace }) => ({
-  kind,
-  namespace,
-  verbs: ["list", "watch"],
-}));
+export const RELAY_RIGHTS: Right[] = watchRights(TRIGGERS);
+
+export function watchRights(scopes: readonly Scope[]): Right[] {
+  return scopes.map(({ kind, namespace }) => ({ kind, namespace, verbs: ["list", "watch"] }));
+}
 
 /** One rule for each resource, in a fixed order. */
 export function policyRules(rights: readonly Right[]): V1PolicyRule[] {

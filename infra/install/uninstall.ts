@@ -21,13 +21,15 @@ import type { ClusterApi } from "../../shared/port.ts";
 import { SNAPSHOT_NAME } from "../../shared/settings/snapshot.ts";
 import { LEASE_NAME, Lease } from "../agent/lease.ts";
 import { poll } from "../poll.ts";
+import { retireActivator } from "./activator.ts";
 import { DEFINED_KINDS } from "./crds.ts";
-import { isInstalledByKnap, MANAGED_BY_KNAP, type Report, titleOf } from "./install.ts";
+import { isInstalledByKnap, MANAGED_BY_KNAP, type Report, remove } from "./install.ts";
 import {
   ClusterRole,
   ClusterRoleBinding,
   CustomResourceDefinition,
   MutatingWebhooks,
+  type Part,
   Role,
   RoleBinding,
   ValidatingWebhooks,
@@ -35,20 +37,32 @@ import {
 import { RECORD_NAME } from "./takeover.ts";
 
 /** On what connects a cluster to the cloud, as against what its applications need. */
-export const ATTACHED: StringMap = { "knap.dev/attached": "true" };
+const ATTACHED: StringMap = { "knap.dev/attached": "true" };
+
+export function attached({ kind, object }: Part): Part {
+  return {
+    kind,
+    object: { ...object, metadata: { ...object.metadata, labels: { ...object.metadata.labels, ...ATTACHED } } },
+  };
+}
 
 const SETTLES_WITHIN_MS = 60_000;
 const ACCESS_KINDS: Kind[] = [ClusterRoleBinding, RoleBinding, ClusterRole, Role, Secret, ServiceAccount];
 
-/** Takes the control plane away. Applications keep serving, and can be deleted without it. */
-export async function detach(api: ClusterApi, report: Report): Promise<void> {
+/**
+ * Takes the control plane away. Applications keep serving, and can be deleted without it.
+ * Names the routed Revisions that could not be given a pod first.
+ */
+export async function detach(api: ClusterApi, report: Report): Promise<string[]> {
+  const stranded = await retireActivator(api, report);
   await removeInstalled(api, [ValidatingWebhooks, MutatingWebhooks], MANAGED_BY_KNAP, report);
   await removeInstalled(api, [Deployment, ...ACCESS_KINDS, CoreService, ConfigMap], ATTACHED, report);
   await removeNamed(api, Lease, LEASE_NAME, report);
-  if (await knativeControllerRuns(api)) return;
+  if (await knativeControllerRuns(api)) return stranded;
   // Last, since a function would put its finalizer back for as long as it has the right to.
   for (const kind of [Route, DomainMapping])
     await dropFinalizers(api, kind, (finalizer) => finalizer === resourceName(kind));
+  return stranded;
 }
 
 /** Removes all that knap installed. What was there before it stays, and so does what Knative has taken over. */
@@ -63,6 +77,8 @@ export async function uninstall(api: ClusterApi, deleteApplications: boolean, re
   const kinds = DEFINED_KINDS.filter((kind) => crds.some(({ metadata }) => metadata.name === resourceName(kind)));
   if (!deleteApplications) await refuseIfInUse(api, kinds);
 
+  // While the agent still has its rights. Applications that are about to be deleted need not be waited for.
+  await retireActivator(api, report, kinds.length > 0 ? 0 : undefined);
   await removeInstalled(api, ACCESS_KINDS, MANAGED_BY_KNAP, report);
   await detach(api, report);
   await removeNamed(api, ConfigMap, SNAPSHOT_NAME, report);
@@ -132,12 +148,6 @@ async function removeInstalled(api: ClusterApi, kinds: Kind[], labels: StringMap
 async function removeNamed(api: ClusterApi, kind: Kind, name: string, report: Report): Promise<void> {
   const object = await api.get(kind, SYSTEM_NAMESPACE, name);
   if (object) await remove(api, kind, object, report);
-}
-
-/** By UID alone: a status that has changed since is no reason to keep it. */
-async function remove(api: ClusterApi, kind: Kind, object: Resource, report?: Report): Promise<void> {
-  await api.delete(kind, { metadata: { ...object.metadata, resourceVersion: undefined } });
-  report?.("deleted", titleOf(kind, object));
 }
 
 function listIfServed(api: ClusterApi, kind: Kind): Promise<Resource[]> {

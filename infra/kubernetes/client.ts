@@ -81,14 +81,14 @@ export class KubernetesClient implements ClusterApi, Watchable {
     await this.connection.call({ method: "DELETE", path: pathOf(kind, namespace, [name]), body }).catch(unlessAbsent);
   }
 
-  listMetadata({ kind, namespace, label }: Scope): Promise<Listing> {
-    return this.#listPages(kind, namespace, label, metadataOnly("PartialObjectMetadataList"), (item) =>
+  listScope({ kind, namespace, label, whole }: Scope): Promise<Listing> {
+    return this.#listPages(kind, namespace, label, accepting("PartialObjectMetadataList", whole), (item) =>
       readAs(resource, kind.kind, item),
     );
   }
 
-  async *watchMetadata(
-    { kind, namespace, label }: Scope,
+  async *watchScope(
+    { kind, namespace, label, whole }: Scope,
     resourceVersion: string,
     signal: AbortSignal,
   ): AsyncIterable<WatchEvent> {
@@ -100,7 +100,7 @@ export class KubernetesClient implements ClusterApi, Watchable {
       timeoutSeconds: String(WATCH_SECONDS),
     };
     const path = pathOf(kind, namespace, [], query);
-    const headers = { accept: metadataOnly("PartialObjectMetadata") };
+    const headers = { accept: accepting("PartialObjectMetadata", whole) };
     // The server ends every watch in time, so one that outlives that has lost its connection.
     for await (const line of this.connection.lines({ path, headers }, signal, (WATCH_SECONDS + 15) * 1000)) {
       const event = readAs(watchLine, "watch event", parseJson(line));
@@ -145,8 +145,8 @@ export class KubernetesClient implements ClusterApi, Watchable {
   }
 }
 
-function metadataOnly(as: string): string {
-  return `application/json;as=${as};g=meta.k8s.io;v=v1,application/json`;
+function accepting(metadataKind: string, whole: boolean | undefined): string {
+  return whole ? "application/json" : `application/json;as=${metadataKind};g=meta.k8s.io;v=v1,application/json`;
 }
 
 function unlessAbsent(error: unknown): undefined {

@@ -102,20 +102,19 @@ export class MemoryCluster implements ClusterApi, Watchable {
     if (this.#objects.has(idOf(kind, object))) this.#remove(kind, this.#current(kind, object));
   }
 
-  async listMetadata(scope: Scope): Promise<Listing> {
+  async listScope(scope: Scope): Promise<Listing> {
     return {
-      items: this.#inScope(scope).map(({ metadata }) => ({ metadata })),
+      items: this.#inScope(scope).map((object) => watched(scope, object)),
       resourceVersion: String(this.#version),
     };
   }
 
-  async *watchMetadata(scope: Scope, resourceVersion: string, signal: AbortSignal): AsyncIterable<WatchEvent> {
+  async *watchScope(scope: Scope, resourceVersion: string, signal: AbortSignal): AsyncIterable<WatchEvent> {
     for (let seen = Number(resourceVersion); !signal.aborted; seen++) {
       if (seen === this.#version) await once(this.#changes, "change", { signal });
       const entry = this.history[this.history.length - (this.#version - seen)];
       if (!entry) throw new ApiError(410, "Expired", `too old resource version: ${seen}`);
-      if (isInScope(scope, entry.kind, entry.object))
-        yield { type: entry.type, object: { metadata: entry.object.metadata } };
+      if (isInScope(scope, entry.kind, entry.object)) yield { type: entry.type, object: watched(scope, entry.object) };
     }
   }
 
@@ -190,6 +189,10 @@ function isInScope({ kind, namespace, label }: Scope, actual: Kind, { metadata }
   return (
     sameKind && (!namespace || metadata.namespace === namespace) && (!label || metadata.labels?.[label] !== undefined)
   );
+}
+
+function watched({ whole }: Scope, object: Resource): Resource {
+  return whole ? object : { metadata: object.metadata };
 }
 
 /** A copy as it would come back over the wire, without its empty fields. */

@@ -23,6 +23,8 @@ export interface FollowerOptions {
 export class Follower {
   /** Settles after the first list, whether or not that worked. */
   readonly started: Promise<void>;
+  /** Resolves after the first list that worked. */
+  readonly listed: Promise<void>;
   readonly stopped: Promise<void>;
   readonly #source: Watchable;
   readonly #scope: Scope;
@@ -30,11 +32,15 @@ export class Follower {
   readonly #known = new Map<string | undefined, Resource>();
   #resourceVersion: string | undefined;
   #listedBefore = false;
+  #onListed = (): void => {};
 
   constructor(source: Watchable, scope: Scope, options: FollowerOptions) {
     this.#source = source;
     this.#scope = scope;
     this.#options = options;
+    this.listed = new Promise((resolve) => {
+      this.#onListed = resolve;
+    });
     // A failure here is met again, and reported, by the loop.
     this.started = this.#list().catch(() => {});
     this.stopped = this.started.then(() => this.#keepWatching());
@@ -69,7 +75,7 @@ export class Follower {
 
   /** Reports how the cluster differs from what was last seen, deletions included. */
   async #list(): Promise<void> {
-    const { items, resourceVersion } = await this.#source.listMetadata(this.#scope);
+    const { items, resourceVersion } = await this.#source.listScope(this.#scope);
     const present = new Set(items.map(({ metadata }) => metadata.uid));
     for (const [uid, before] of this.#known) if (!present.has(uid)) await this.#report({ before });
     for (const after of items) {
@@ -78,11 +84,12 @@ export class Follower {
       await this.#report({ before: this.#listedBefore ? before : after, after }, !this.#listedBefore);
     }
     this.#listedBefore = true;
+    this.#onListed();
     this.#resourceVersion = resourceVersion;
   }
 
   async #watch(from: string): Promise<void> {
-    for await (const { type, object } of this.#source.watchMetadata(this.#scope, from, this.#options.signal)) {
+    for await (const { type, object } of this.#source.watchScope(this.#scope, from, this.#options.signal)) {
       if (type === "ADDED") await this.#report({ after: object });
       if (type === "MODIFIED")
         await this.#report({ before: this.#known.get(object.metadata.uid) ?? object, after: object });

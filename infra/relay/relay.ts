@@ -12,6 +12,8 @@ export interface RelayOptions {
   cluster: string;
   /** Default standalone. */
   profile?: Profile;
+  /** Default all. */
+  triggers?: readonly Trigger[];
   source: Watchable;
   queue: Pick<Queue, "publish">;
   log: Log;
@@ -22,13 +24,14 @@ export interface RelayOptions {
 export async function startRelay({
   cluster,
   profile = standalone,
+  triggers = TRIGGERS,
   source,
   queue,
   log,
   signal,
 }: RelayOptions): Promise<{ stopped: Promise<unknown> }> {
   const traces = new Traces();
-  const followers = TRIGGERS.map(
+  const followers = triggers.map(
     (trigger) =>
       new Follower(source, trigger, {
         log,

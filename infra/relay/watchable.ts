@@ -7,6 +7,8 @@ export interface Scope {
   label?: string;
   /** The kind is waited for in silence while the cluster does not serve it. */
   optional?: boolean;
+  /** Whole objects, rather than their metadata alone. */
+  whole?: boolean;
 }
 
 export interface Listing {
@@ -19,9 +21,9 @@ export interface WatchEvent {
   object: Resource;
 }
 
-/** A cluster whose objects' metadata can be followed. */
+/** A cluster whose objects can be followed. */
 export interface Watchable {
-  listMetadata(scope: Scope): Promise<Listing>;
+  listScope(scope: Scope): Promise<Listing>;
   /** May end at any time. Throws an ApiError with code 410 when `resourceVersion` is too old. */
-  watchMetadata(scope: Scope, resourceVersion: string, signal: AbortSignal): AsyncIterable<WatchEvent>;
+  watchScope(scope: Scope, resourceVersion: string, signal: AbortSignal): AsyncIterable<WatchEvent>;
 }

@@ -39,6 +39,8 @@ export const ANNOTATION = {
   stamp: "knap.dev/applied",
   /** On a PodAutoscaler: its Revision has failed and is not worth a pod any longer. */
   abandoned: "knap.dev/abandoned",
+  /** On a Pod: since when it gets no new request, because it is about to be scaled away. */
+  retiring: "knap.dev/retiring",
 } as const;
 
 /** The annotations that may pass from an object to its children. */

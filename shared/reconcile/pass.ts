@@ -8,6 +8,7 @@ import type { ClusterApi } from "../port.ts";
 import { type Profile, runs } from "../profile.ts";
 import type { Key } from "../queue/keys.ts";
 import type { ImageRegistry } from "../registry.ts";
+import type { Meter } from "../scaling/meter.ts";
 import type { Settings } from "../settings/settings.ts";
 import { loadSettings } from "../settings/snapshot.ts";
 
@@ -16,6 +17,7 @@ export interface Cluster {
   profile: Profile;
   /** Without one, image tags are used as they are. */
   registry?: ImageRegistry;
+  meter?: Meter;
 }
 
 export interface EventNote {
@@ -29,6 +31,7 @@ export class Pass {
   readonly api: ClusterApi;
   readonly profile: Profile;
   readonly registry: ImageRegistry | undefined;
+  readonly meter: Meter | undefined;
   readonly now: () => number;
   readonly log: Log;
   readonly wakes: { key: Key; background: boolean }[] = [];
@@ -40,6 +43,7 @@ export class Pass {
     this.api = cluster.api;
     this.profile = cluster.profile;
     this.registry = cluster.registry;
+    this.meter = cluster.meter;
     this.now = now;
     this.log = log;
     this.#component = `knap-${functionName}`;

@@ -117,7 +117,7 @@ function jostled(cluster, seed) {
     ...Object.fromEntries(
       ["get", "list", "create", "update", "updateStatus", "delete"].map((verb) => [verb, held(verb)]),
     ),
-    listMetadata: (scope) => cluster.listMetadata(scope),
-    watchMetadata: (...args) => cluster.watchMetadata(...args),
+    listScope: (scope) => cluster.listScope(scope),
+    watchScope: (...args) => cluster.watchScope(...args),
   };
 }

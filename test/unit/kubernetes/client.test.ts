@@ -111,7 +111,7 @@ test("a list follows its pages, and gives each item its kind", async () => {
 
 test("a list of metadata asks for no more, and gives the version to watch from", async () => {
   const { client, requests } = await answering(200, { metadata: { resourceVersion: "9" }, items: [{ metadata }] });
-  expect(await client.listMetadata({ kind: Route, namespace: "ns", label: "team" })).toEqual({
+  expect(await client.listScope({ kind: Route, namespace: "ns", label: "team" })).toEqual({
     items: [{ metadata }],
     resourceVersion: "9",
   });

@@ -13,7 +13,7 @@ async function startWatch() {
   });
   const { client, requests } = await fakeApiServer((_request, response) => arrived(response));
   const stopping = new AbortController();
-  const events = client.watchMetadata({ kind: Route, label: "team" }, "7", stopping.signal)[Symbol.asyncIterator]();
+  const events = client.watchScope({ kind: Route, label: "team" }, "7", stopping.signal)[Symbol.asyncIterator]();
   let pending = events.next();
   const next = async () => {
     const result = pending ?? events.next();

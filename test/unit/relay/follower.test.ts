@@ -16,11 +16,11 @@ async function follow({ lists, watches, onChange = () => {}, remembers = undefin
   const [calls, changes, log, stopping] = [[], [], recordedLog(), new AbortController()];
   const unlessError = (step) => (step instanceof Error ? Promise.reject(step) : step);
   const source = {
-    async listMetadata() {
+    async listScope() {
       calls.push("list");
       return unlessError(lists.shift());
     },
-    async *watchMetadata(_scope, resourceVersion, signal) {
+    async *watchScope(_scope, resourceVersion, signal) {
       calls.push(`watch ${resourceVersion}`);
       if (watches.length === 0) stopping.abort();
       signal.throwIfAborted();
@@ -145,8 +145,8 @@ test("a change to an object that was not remembered is still not a creation", as
 test("stopping ends a quiet watch without a warning", async () => {
   const [log, stopping] = [recordedLog(), new AbortController()];
   const source = {
-    listMetadata: async () => listing("5"),
-    async *watchMetadata(_scope, _resourceVersion, signal) {
+    listScope: async () => listing("5"),
+    async *watchScope(_scope, _resourceVersion, signal) {
       queueMicrotask(() => stopping.abort());
       yield await once(new EventTarget(), "never", { signal });
     },

@@ -71,7 +71,7 @@ test("a change outlives a queue that is down for a while", async () => {
 test("a kind that cannot be listed does not hold up the others", async () => {
   const cluster = new MemoryCluster();
   cluster.seed(Service, { metadata });
-  const list = cluster.listMetadata.bind(cluster);
-  cluster.listMetadata = (scope) => (scope.kind === Revision ? Promise.reject(new Error("no CRD")) : list(scope));
+  const list = cluster.listScope.bind(cluster);
+  cluster.listScope = (scope) => (scope.kind === Revision ? Promise.reject(new Error("no CRD")) : list(scope));
   expect((await relay(cluster)).deliveries).toHaveLength(1);
 });

@@ -3,11 +3,15 @@ import type { V1Container, V1PodSpec, V1Volume } from "@kubernetes/client-node";
 import type { z } from "zod";
 import { ConfigMap, CoreService, Deployment, Secret } from "../../shared/api/kubernetes.ts";
 import { SYSTEM_NAMESPACE } from "../../shared/api/names.ts";
-import { AUDIT_PORT, agentRights, type agentSettings, STATUS_PORT } from "../agent/settings.ts";
-import type { Part } from "../install/kinds.ts";
-import { accountParts } from "../install/rbac.ts";
+import type { ClusterApi } from "../../shared/port.ts";
+import { replicaRights } from "../agent/replica.ts";
+import { AUDIT_PORT, type agentSettings, DRAIN_SECONDS, relayingRights, STATUS_PORT } from "../agent/settings.ts";
+import type { Catalog } from "../catalog.ts";
+import type { Attachment } from "../cloud/attachment.ts";
+import { profileNamed } from "../environment.ts";
 import { selfSignedCertificate } from "../tls.ts";
-import type { Attachment } from "./attachment.ts";
+import type { Part } from "./kinds.ts";
+import { accountParts } from "./rbac.ts";
 
 export const AGENT_NAME = "knap-agent";
 const metadata = { namespace: SYSTEM_NAMESPACE, name: AGENT_NAME };
@@ -27,17 +31,25 @@ const LAUNCHER = [
   "import(unpacked);",
 ].join(" ");
 
-export function agentParts(attachment: Attachment, bundle: Buffer): Part[] {
-  const { agent } = attachment;
+export interface AgentPlan {
+  cluster: string;
+  profile: string;
+  /** Without a project and a topic, it relays nothing. */
+  agent: Pick<Attachment["agent"], "image" | "replicas" | "watch" | "audit_webhook"> & Partial<Attachment["agent"]>;
+}
+
+export function agentParts(plan: AgentPlan, bundle: Buffer, { functions }: Catalog): Part[] {
+  const { agent } = plan;
+  const rights = [...replicaRights(profileNamed(plan.profile), functions), ...relayingRights(agent)];
   const data = agent.identity_provider ? { "credentials.json": federatedCredentials(agent.identity_provider) } : {};
   const annotations = { "knap.dev/bundle": createHash("sha256").update(bundle).digest("hex") };
   const ports = [
     { name: "metrics", port: STATUS_PORT },
     ...(agent.audit_webhook ? [{ name: "audit", port: 443, targetPort: AUDIT_PORT }] : []),
   ];
-  const template = { metadata: { labels, annotations }, spec: podSpec(attachment) };
+  const template = { metadata: { labels, annotations }, spec: podSpec(plan) };
   return [
-    ...accountParts(AGENT_NAME, agentRights(agent)),
+    ...accountParts(AGENT_NAME, rights),
     { kind: ConfigMap, object: { metadata, data, binaryData: { "agent.mjs.gz": bundle.toString("base64") } } },
     { kind: CoreService, object: { metadata: { ...metadata, labels }, spec: { selector: labels, ports } } },
     {
@@ -47,14 +59,19 @@ export function agentParts(attachment: Attachment, bundle: Buffer): Part[] {
   ];
 }
 
+/** Only such an agent has an identity in the cloud. */
+export async function agentIsTerraforms(api: ClusterApi): Promise<boolean> {
+  return (await api.get(ConfigMap, SYSTEM_NAMESPACE, AGENT_NAME))?.data?.["credentials.json"] !== undefined;
+}
+
 export async function newAuditSecret(): Promise<Part> {
   const { cert, key } = await selfSignedCertificate([AUDIT_HOST]);
   const stringData = { token: randomBytes(32).toString("hex"), "tls.crt": cert, "tls.key": key };
   return { kind: Secret, object: { metadata: { namespace: SYSTEM_NAMESPACE, name: AUDIT_SECRET }, stringData } };
 }
 
-function podSpec(attachment: Attachment): V1PodSpec {
-  const { identity_provider, audit_webhook } = attachment.agent;
+function podSpec(plan: AgentPlan): V1PodSpec {
+  const { identity_provider, audit_webhook } = plan.agent;
   const serviceAccountToken = {
     path: "token",
     audience: `https://iam.googleapis.com/${identity_provider}`,
@@ -70,6 +87,7 @@ function podSpec(attachment: Attachment): V1PodSpec {
   return {
     serviceAccountName: AGENT_NAME,
     enableServiceLinks: false,
+    terminationGracePeriodSeconds: DRAIN_SECONDS + 30,
     securityContext: {
       runAsNonRoot: true,
       runAsUser: 1000,
@@ -85,11 +103,11 @@ function podSpec(attachment: Attachment): V1PodSpec {
       },
     ],
     volumes,
-    containers: [{ ...container(attachment), volumeMounts }],
+    containers: [{ ...container(plan), volumeMounts }],
   };
 }
 
-function container({ cluster, profile, agent }: Attachment): V1Container {
+function container({ cluster, profile, agent }: AgentPlan): V1Container {
   const { project, topic, watch, identity_provider, audit_webhook } = agent;
   const audit_directory = audit_webhook ? DIRECTORIES.audit : undefined;
   const settings: z.input<typeof agentSettings> = {
@@ -111,11 +129,18 @@ function container({ cluster, profile, agent }: Attachment): V1Container {
     name: "agent",
     image: agent.image,
     command: ["node", "-e", LAUNCHER, `${DIRECTORIES.bundle}/agent.mjs.gz`, `${DIRECTORIES.scratch}/agent.mjs`],
-    env: Object.entries(environment).map(([name, value]) => ({ name, value })),
+    env: [
+      ...Object.entries(environment).map(([name, value]) => ({ name, value })),
+      { name: "KNAP_POD_IP", valueFrom: { fieldRef: { fieldPath: "status.podIP" } } },
+    ],
     ports: [{ name: "metrics", containerPort: STATUS_PORT }],
-    readinessProbe: { httpGet: { path: "/readyz", port: STATUS_PORT }, periodSeconds: 5 },
+    readinessProbe: { httpGet: { path: "/readyz", port: STATUS_PORT }, periodSeconds: 2, timeoutSeconds: 5 },
     livenessProbe: { httpGet: { path: "/healthz", port: STATUS_PORT }, initialDelaySeconds: 15, timeoutSeconds: 5 },
-    resources: { requests: { cpu: "25m", memory: "128Mi" }, limits: { memory: "512Mi" } },
+    // An activator carries every request, and holds the start of each waiting one's body.
+    resources:
+      profileNamed(profile).inAgent.length > 0
+        ? { requests: { cpu: "300m", memory: "128Mi" }, limits: { memory: "1Gi" } }
+        : { requests: { cpu: "25m", memory: "128Mi" }, limits: { memory: "512Mi" } },
     securityContext: { allowPrivilegeEscalation: false, readOnlyRootFilesystem: true, capabilities: { drop: ["ALL"] } },
     terminationMessagePolicy: "FallbackToLogsOnError",
   };

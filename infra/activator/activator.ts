@@ -1,0 +1,211 @@
+import { setMaxListeners } from "node:events";
+import http from "node:http";
+import { setTimeout as sleep } from "node:timers/promises";
+import { Endpoints } from "../../shared/api/kubernetes.ts";
+import { LABEL } from "../../shared/api/metadata.ts";
+import { messageOf, UserError } from "../../shared/errors.ts";
+import type { Log } from "../../shared/log.ts";
+import type { ClusterApi } from "../../shared/port.ts";
+import type { Meter } from "../../shared/scaling/meter.ts";
+import { listen } from "../http/json-server.ts";
+import { poll } from "../poll.ts";
+import type { Watchable } from "../relay/watchable.ts";
+import { Dispatcher, type Room } from "./dispatcher.ts";
+import { Fleet } from "./fleet.ts";
+import { followInventory } from "./inventory.ts";
+import { idOf, type Member, type Ports } from "./members.ts";
+import { LoadMeter, type MeterOptions } from "./meter.ts";
+import { type Network, realNetwork } from "./network.ts";
+import { PeerClient, reportListener } from "./peers.ts";
+import { type Proxy as ProxyServer, startProxy } from "./proxy/server.ts";
+import { Roster } from "./roster.ts";
+
+const TICK_MS = 1000;
+/** From a change of Endpoints until gateways have acted on it. */
+const GATEWAY_LAG_MS = 5000;
+
+export interface ActivatorOptions {
+  /** Where gateways and the other replicas reach this one. */
+  ip: string;
+  /** The address to listen on. Default `ip`. */
+  address?: string;
+  /** 0 takes a free one. */
+  ports: Ports;
+  network?: Network;
+  room?: Room;
+}
+
+export interface Surroundings {
+  api: ClusterApi & Watchable;
+  log: Log;
+  onMembers(): void;
+}
+
+/** One replica of the activator: it holds requests until a pod can take them, and counts them for the autoscaler. */
+export class Activator {
+  readonly self: Member;
+  readonly roster: Roster;
+  readonly dispatcher: Dispatcher;
+  readonly #fleet: Fleet;
+  readonly #api: ClusterApi;
+  readonly #listed: Promise<unknown>;
+  readonly #stopping = new AbortController();
+  readonly #peerClient = new PeerClient();
+  readonly #peerServer: http.Server;
+  #proxy: ProxyServer | undefined;
+  #meter: LoadMeter | undefined;
+
+  /** Resolves once it knows every pod, listens, and is listed. */
+  static async start(options: ActivatorOptions, surroundings: Surroundings): Promise<Activator> {
+    const activator = new Activator(options, surroundings);
+    await activator.#open(options, surroundings.log).catch((error: unknown) => {
+      activator.#close();
+      throw error;
+    });
+    return activator;
+  }
+
+  private constructor(
+    { ip, ports, network = realNetwork, room }: ActivatorOptions,
+    { api, log, onMembers }: Surroundings,
+  ) {
+    const { signal } = this.#stopping;
+    setMaxListeners(0, signal);
+    this.#api = api;
+    this.self = { ip, ports: { ...ports }, draining: false };
+    const exchange = (hurry: boolean): void => {
+      if (this.#proxy) void this.#fleet.exchange({ hurry });
+    };
+    this.dispatcher = new Dispatcher({
+      network,
+      room,
+      onStarved: () => exchange(true),
+      onClaimsRaised: () => exchange(true),
+    });
+    this.roster = new Roster({
+      api,
+      log,
+      signal,
+      onChange: () => {
+        this.dispatcher.setMembers(this.roster.members ?? [], this.id);
+        exchange(true);
+        onMembers();
+      },
+    });
+    this.#fleet = new Fleet({
+      self: this.self,
+      roster: this.roster,
+      standing: () => this.dispatcher.standing(),
+      read: (peer, hurry) => this.#peerClient.read(network.locate(peer.ip, peer.ports.peers), hurry),
+      onAgreement: (askedAt, others) => this.dispatcher.grant(askedAt, others),
+      onRound: () => this.#meter?.reviewStarved(),
+      log,
+    });
+    this.#peerServer = http.createServer(
+      reportListener(
+        () => this.#fleet.report(),
+        () => exchange(false),
+      ),
+    );
+    const inventory = followInventory(api, this.dispatcher, { onPods: (key) => this.#meter?.review(key), log, signal });
+    this.#listed = Promise.all([this.roster.follower, ...inventory].map((follower) => follower.listed));
+  }
+
+  get id(): string {
+    return idOf(this.self);
+  }
+
+  get hasReadyPeer(): boolean {
+    return this.roster.members?.some((member) => !member.draining && idOf(member) !== this.id) ?? false;
+  }
+
+  /** Whether this replica is listed, and the other is not or is draining before it. */
+  outlasts(id: string): boolean {
+    const [self, other] = [this.roster.find(this.id), this.roster.find(id)];
+    return self !== undefined && (!other || (other.draining && !self.draining));
+  }
+
+  /** The meter for one term as leader. */
+  meterFor(term: AbortSignal, wake: MeterOptions["wake"]): Meter {
+    const lane: MeterOptions["lane"] = (key) => this.dispatcher.lane(key);
+    const meter = new LoadMeter({ tally: this.#fleet.tally, lane, wake, now: () => performance.now() });
+    this.#meter = meter;
+    term.addEventListener("abort", () => {
+      if (this.#meter === meter) this.#meter = undefined;
+    });
+    return meter;
+  }
+
+  /** Asks to be sent nothing new, and resolves when the last request has ended, or after `withinMs`. */
+  async drain(withinMs: number): Promise<void> {
+    const deadline = performance.now() + withinMs;
+    const inUse = !this.roster.members || (await this.#isPublished());
+    this.self.draining = true;
+    // The next round does it, if this cannot.
+    await this.roster.put(this.id, this.self).catch(() => {});
+    if (inUse) {
+      while (this.roster.members && performance.now() < deadline && (await this.#isPublished()))
+        await sleep(TICK_MS / 2);
+      await sleep(Math.min(GATEWAY_LAG_MS, deadline - performance.now()));
+    }
+    await poll(deadline - performance.now(), async () => this.dispatcher.totals.open === 0);
+  }
+
+  /** Cuts off whatever is still open. */
+  async stop(): Promise<void> {
+    this.#close();
+    // The others strike it off, if this cannot.
+    await this.roster.put(this.id, undefined).catch(() => {});
+  }
+
+  async #open({ ip, address = ip, ports }: ActivatorOptions, log: Log): Promise<void> {
+    await this.#listed;
+    try {
+      this.self.ports.peers = await listen(this.#peerServer, ports.peers, address);
+      this.#proxy = await startProxy({ gate: this.dispatcher, address, ports, log });
+    } catch (error) {
+      throw new UserError(`The activator cannot listen: ${messageOf(error)}`);
+    }
+    Object.assign(this.self.ports, this.#proxy.ports);
+    this.dispatcher.setMembers(this.roster.members ?? [], this.id);
+    await this.roster.put(this.id, this.self);
+    // The first decisions need the others' counts.
+    await this.#fleet.exchange();
+    void this.#tick();
+  }
+
+  async #tick(): Promise<void> {
+    const { signal } = this.#stopping;
+    for (let last = performance.now(); !signal.aborted; ) {
+      await sleep(TICK_MS, undefined, { signal }).catch(() => {});
+      await this.#fleet.exchange();
+      const now = performance.now();
+      const samples = this.#fleet.tally.take(now - last);
+      this.#meter?.record(samples, this.#fleet.complete);
+      last = now;
+    }
+  }
+
+  /** Whether any Revision's address may lead here. */
+  async #isPublished(): Promise<boolean> {
+    const { ip, ports } = this.self;
+    const all = await this.#api.list(Endpoints, undefined, { [LABEL.serviceType]: "Public" }).catch(() => undefined);
+    return (
+      all
+        ?.flatMap(({ subsets = [] }) => subsets)
+        .some(
+          (subset) =>
+            subset.addresses?.some((address) => address.ip === ip) &&
+            subset.ports?.some(({ port }) => port === ports.http1 || port === ports.h2c),
+        ) ?? true
+    );
+  }
+
+  #close(): void {
+    this.#stopping.abort();
+    this.#fleet.stop();
+    this.#proxy?.close();
+    this.#peerClient.close();
+    this.#peerServer.close().closeAllConnections();
+  }
+}

@@ -1,0 +1,92 @@
+import { type PodFacts, type RevisionFacts, revisionKey } from "./facts.ts";
+import type { Arrival, Destination, Gate, Place, RevisionName } from "./gate.ts";
+import { Lane, type Road } from "./lane.ts";
+import { idOf, type Member } from "./members.ts";
+import type { Standing } from "./report.ts";
+
+/** How many requests may wait on one replica. One Revision cannot take all the room. */
+export interface Room {
+  perRevision: number;
+  inAll: number;
+}
+
+export const DEFAULT_ROOM: Room = { perRevision: 2000, inAll: 5000 };
+
+export interface DispatcherOptions extends Pick<Road, "network" | "onStarved" | "onClaimsRaised"> {
+  room?: Room;
+}
+
+/** Keeps a lane for each Revision. */
+export class Dispatcher implements Gate {
+  readonly totals = { waiting: 0, open: 0, requests: 0, refused: 0 };
+  readonly #lanes = new Map<string, Lane>();
+  readonly #road: Road;
+  readonly #room: Room;
+
+  constructor({ room = DEFAULT_ROOM, ...road }: DispatcherOptions) {
+    this.#room = room;
+    this.#road = { ...road, sharers: [], totals: this.totals };
+  }
+
+  lane(key: string): Lane | undefined {
+    return this.#lanes.get(key);
+  }
+
+  knows(name: RevisionName): boolean {
+    return this.lane(revisionKey(name))?.revision !== undefined;
+  }
+
+  enter(name: RevisionName, arrival: Arrival): Place | "unknown" | "full" {
+    const lane = this.lane(revisionKey(name));
+    if (!lane?.revision) return "unknown";
+    this.totals.requests++;
+    const crowded = lane.waiting >= this.#room.perRevision || this.totals.waiting >= this.#room.inAll;
+    if (!crowded || lane.flowing) return lane.enter(lane.revision, arrival);
+    this.totals.refused++;
+    // So that a Revision at zero wakes although others have taken the room.
+    if (lane.waiting === 0) lane.enter(lane.revision, arrival).leave();
+    return "full";
+  }
+
+  setRevision(key: string, revision: RevisionFacts | undefined): void {
+    this.#change(key, (lane) => lane.setRevision(revision));
+  }
+
+  setPod(key: string, uid: string, pod: PodFacts | undefined): void {
+    this.#change(key, (lane) => lane.setPod(uid, pod));
+  }
+
+  /** A draining replica gives its shares up, unless all are draining. */
+  setMembers(members: Member[], selfId: string): void {
+    const ready = members.filter(({ draining }) => !draining);
+    const replicaAt = (ip: string, port: number): Destination => ({
+      ...this.#road.network.locate(ip, port),
+      replica: true,
+    });
+    const sharers = (ready.length > 0 ? ready : members).map(({ ip, ports }) => ({
+      destinations:
+        idOf({ ip, ports }) === selfId
+          ? undefined
+          : { http1: replicaAt(ip, ports.http1), h2c: replicaAt(ip, ports.h2c) },
+    }));
+    this.#road.sharers = sharers.length > 0 ? sharers : [{ destinations: undefined }];
+    for (const lane of this.#lanes.values()) lane.reshare();
+  }
+
+  standing(): Standing {
+    const standing: Standing = { loads: {}, claims: {}, drained: [] };
+    for (const [key, lane] of this.#lanes) lane.describe(key, standing);
+    return standing;
+  }
+
+  grant(askedAt: number, others: Standing[]): void {
+    for (const lane of this.#lanes.values()) lane.grant(askedAt, others);
+  }
+
+  #change(key: string, change: (lane: Lane) => void): void {
+    const lane = this.#lanes.get(key) ?? new Lane(this.#road);
+    change(lane);
+    if (lane.vacant) this.#lanes.delete(key);
+    else this.#lanes.set(key, lane);
+  }
+}

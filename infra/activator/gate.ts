@@ -1,0 +1,44 @@
+// What the proxy, which speaks HTTP, asks of the dispatcher, which knows the pods.
+
+export interface RevisionName {
+  namespace: string;
+  name: string;
+}
+
+export interface Arrival {
+  protocol: "http1" | "h2c";
+  /** How many other replicas have passed the request on. */
+  hops: number;
+}
+
+export interface Destination {
+  host: string;
+  port: number;
+  /** Another replica, which must be told the Revision and the hops, rather than a pod. */
+  replica: boolean;
+}
+
+export interface Timeouts {
+  /** From arrival, waiting included, to the start of the answer. An answer that has begun may take longer. */
+  responseMs: number;
+  /** The longest silence towards the client; 0 for no limit. */
+  idleMs: number;
+}
+
+/** One request's place, first in the queue and then on a pod. */
+export interface Place {
+  readonly timeouts: Timeouts;
+  /**
+   * Calls `onTurn` once, perhaps before it returns. To call this again says that the last destination could not be
+   * connected to, and asks for another.
+   */
+  wait(onTurn: (destination: Destination) => void): void;
+  /** Frees the place, whatever became of the request. May be repeated. */
+  leave(): void;
+}
+
+export interface Gate {
+  knows(revision: RevisionName): boolean;
+  /** "full" means that too many requests are waiting. */
+  enter(revision: RevisionName, arrival: Arrival): Place | "unknown" | "full";
+}

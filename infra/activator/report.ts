@@ -1,0 +1,28 @@
+import { z } from "zod";
+
+const count = z.number().min(0);
+
+/** Running totals, so that a reader that skips a report loses nothing. They start again after a long rest. */
+const load = z.object({
+  requests: count,
+  /** The sum of the times for which requests were open. */
+  busyMs: count,
+  /** Waiting or on a pod, now. */
+  open: count,
+});
+export type Load = z.infer<typeof load>;
+
+/** What a replica tells the others. Replicas of two releases read each other's during an upgrade. */
+export const report = z.object({
+  version: z.literal(1),
+  /** The ids of the replicas that it knows of. */
+  members: z.array(z.string()),
+  /** By `namespace/name`, for the Revisions that had requests lately. */
+  loads: z.record(z.string(), load),
+  /** By UID, for pods with a concurrency limit: how many requests this replica has there, or may send. */
+  claims: z.record(z.string(), count),
+  /** The UIDs of the retiring pods on which it has no request. */
+  drained: z.array(z.string()),
+});
+export type Report = z.infer<typeof report>;
+export type Standing = Pick<Report, "loads" | "claims" | "drained">;

@@ -1,0 +1,114 @@
+import { once } from "node:events";
+import { PodAutoscaler, ServerlessService } from "../../shared/api/internal.ts";
+import {
+  ConfigMap,
+  CoreService,
+  Deployment,
+  Endpoints,
+  HorizontalPodAutoscaler,
+  Pod,
+} from "../../shared/api/kubernetes.ts";
+import { SYSTEM_NAMESPACE } from "../../shared/api/names.ts";
+import type { Kind } from "../../shared/api/schema.ts";
+import { Revision } from "../../shared/api/serving.ts";
+import { may, type Right } from "../../shared/function.ts";
+import type { Log } from "../../shared/log.ts";
+import type { ClusterApi } from "../../shared/port.ts";
+import { insideAgent, type Profile, runs } from "../../shared/profile.ts";
+import { RECONCILERS } from "../../shared/queue/keys.ts";
+import { messageFor } from "../../shared/queue/message.ts";
+import { TRIGGERS } from "../../shared/triggers.ts";
+import { Activator, type ActivatorOptions } from "../activator/activator.ts";
+import { type Engine, type EngineOptions, startEngine } from "../engine.ts";
+import { watchRights } from "../install/rbac.ts";
+import type { Watchable } from "../relay/watchable.ts";
+import { Election, LEASE_RIGHT } from "./lease.ts";
+
+/** The kinds whose changes can wake a function that the agent hosts. */
+const WATCHED: Kind[] = [
+  PodAutoscaler,
+  ServerlessService,
+  HorizontalPodAutoscaler,
+  Deployment,
+  CoreService,
+  Endpoints,
+  ConfigMap,
+];
+const HOSTED_TRIGGERS = TRIGGERS.filter(({ kind }) => WATCHED.includes(kind));
+
+export interface ReplicaOptions {
+  cluster: string;
+  api: ClusterApi & Watchable;
+  profile: Profile;
+  functions: EngineOptions["functions"];
+  activator?: ActivatorOptions;
+  /** Tells this replica from the others, if it has no activator to do so. */
+  identity: string;
+  /** What else the leader does, until its term ends. */
+  lead?(term: AbortSignal): Promise<unknown>;
+  log: Log;
+}
+
+export interface Replica {
+  election: Election;
+  activator: Activator | undefined;
+  /** Lets requests finish, for up to `withinMs`. */
+  stop(withinMs: number): Promise<void>;
+}
+
+export function replicaRights(profile: Profile, functions: EngineOptions["functions"]): Right[] {
+  if (profile.inAgent.length === 0) return [LEASE_RIGHT];
+  const hosted = RECONCILERS.filter(([name]) => runs(insideAgent(profile), name));
+  return [
+    LEASE_RIGHT,
+    ...watchRights([...HOSTED_TRIGGERS, { kind: Revision }, { kind: Pod }]),
+    { ...may(Endpoints, "get", "update"), namespace: SYSTEM_NAMESPACE },
+    ...hosted.flatMap(([name]) => functions[name]?.rights ?? []),
+  ];
+}
+
+/** One replica of what serving depends on: an activator, and, while it leads, the functions that scale and address. */
+export async function startReplica(options: ReplicaOptions): Promise<Replica> {
+  const { api, log } = options;
+  const resigning = new AbortController();
+  let election: Election | undefined;
+  const activator =
+    options.activator && (await Activator.start(options.activator, { api, log, onMembers: () => election?.nudge() }));
+  const running = new Election({
+    api,
+    log,
+    identity: activator?.id ?? options.identity,
+    hasLeft: (holder) => activator?.outlasts(holder) ?? false,
+    lead: (term) => Promise.all([options.lead?.(term), hostFunctions(options, activator, term)]),
+  });
+  election = running;
+  const ended = running.run(resigning.signal);
+  return {
+    election,
+    activator,
+    async stop(withinMs) {
+      // The last replica leads to the end: it has to point every Revision's address past itself.
+      if (activator?.hasReadyPeer) resigning.abort();
+      await activator?.drain(withinMs);
+      resigning.abort();
+      await Promise.all([ended, activator?.stop()]);
+    },
+  };
+}
+
+async function hostFunctions(
+  { cluster, api, profile, functions, log }: ReplicaOptions,
+  activator: Activator | undefined,
+  term: AbortSignal,
+): Promise<void> {
+  if (profile.inAgent.length === 0) return;
+  let engine: Engine | undefined;
+  const meter = activator?.meterFor(term, (namespace, name) => {
+    const message = messageFor(cluster, { kind: "pod-autoscaler", namespace, name }, "its load changed");
+    void engine?.queue.publish([{ message }]);
+  });
+  const hosted = { profile: insideAgent(profile), triggers: HOSTED_TRIGGERS };
+  engine = await startEngine({ ...hosted, cluster, api, functions, meter, log });
+  if (!term.aborted) await once(term, "abort");
+  await engine.stop();
+}

@@ -1,0 +1,73 @@
+// The activator's Service. While its Endpoints exist, Revisions may scale to zero.
+import { conditionOf } from "../../shared/api/conditions.ts";
+import { PodAutoscaler, ServerlessService, servicePort } from "../../shared/api/internal.ts";
+import { CoreService, Endpoints } from "../../shared/api/kubernetes.ts";
+import { ACTIVATOR_SERVICE, SYSTEM_NAMESPACE } from "../../shared/api/names.ts";
+import type { Kind } from "../../shared/api/schema.ts";
+import { UserError } from "../../shared/errors.ts";
+import { may, type Right } from "../../shared/function.ts";
+import type { ClusterApi } from "../../shared/port.ts";
+import { membersIn } from "../activator/members.ts";
+import { poll } from "../poll.ts";
+import { installParts, isInstalledByKnap, type Report, remove } from "./install.ts";
+
+export const ACTIVATOR_SERVICE_RIGHTS: Right[] = [CoreService, Endpoints].map((kind) => ({
+  ...may(kind, "get", "create", "update", "delete"),
+  namespace: SYSTEM_NAMESPACE,
+}));
+
+const metadata = { namespace: SYSTEM_NAMESPACE, name: ACTIVATOR_SERVICE };
+
+/** The replicas list themselves in the Endpoints. */
+export async function installActivatorService(api: ClusterApi, report: Report): Promise<void> {
+  const live = await api.get(CoreService, SYSTEM_NAMESPACE, ACTIVATOR_SERVICE);
+  if (live && !isInstalledByKnap(live)) {
+    throw new UserError(
+      `The Service ${SYSTEM_NAMESPACE}/${ACTIVATOR_SERVICE} is not knap's. Delete it if Knative's activator has gone, or use the profile drop-in.`,
+    );
+  }
+  const ports = ["http1", "h2c"].map(servicePort);
+  const service = { metadata, spec: { clusterIP: "None", ports } };
+  await installParts(
+    api,
+    [
+      { kind: CoreService, object: service },
+      { kind: Endpoints, object: { metadata } },
+    ],
+    report,
+  );
+}
+
+/**
+ * Takes knap's activator out of service: every routed Revision gets a pod, and an address that leads straight to it.
+ * Names those for which a running agent had not managed that in time.
+ */
+export async function retireActivator(api: ClusterApi, report: Report, withinMs = 120_000): Promise<string[]> {
+  const endpoints = await api.get(Endpoints, SYSTEM_NAMESPACE, ACTIVATOR_SERVICE);
+  const removed = [await removeOwn(api, Endpoints, report), await removeOwn(api, CoreService, report)];
+  if (!removed.includes(true)) return [];
+  let dependent: string[] = [];
+  await poll(membersIn(endpoints).length > 0 ? withinMs : 0, async () => {
+    dependent = await dependentRevisions(api);
+    return dependent.length === 0;
+  });
+  return dependent;
+}
+
+async function removeOwn(api: ClusterApi, kind: Kind, report: Report): Promise<boolean> {
+  const live = await api.get(kind, SYSTEM_NAMESPACE, ACTIVATOR_SERVICE);
+  if (!live || !isInstalledByKnap(live)) return false;
+  await remove(api, kind, live, report);
+  return true;
+}
+
+async function dependentRevisions(api: ClusterApi): Promise<string[]> {
+  const direct = (await api.list(ServerlessService, undefined))
+    .filter((sks) => conditionOf(sks)?.status === "True")
+    .filter((sks) => conditionOf(sks, "ActivatorEndpointsPopulated")?.status === "False")
+    .map(({ metadata }) => `${metadata.namespace}/${metadata.name}`);
+  return (await api.list(PodAutoscaler, undefined))
+    .filter(({ spec }) => spec?.reachability === "Reachable")
+    .map(({ metadata }) => `${metadata.namespace}/${metadata.name}`)
+    .filter((name) => !direct.includes(name));
+}
