@@ -41,9 +41,9 @@ export class Decider {
   /** Once a second. A sample is `complete` if it has the counts of every activator. */
   record(sample: Sample, now: number, complete: boolean): void {
     const elapsed = now - this.#sampledAt;
-    // Nor can a clock that was set back say what was missed.
     const unbroken = elapsed >= 0 && elapsed <= LONGEST_TICK_MS;
-    if (elapsed < 0) this.#history.forgetUpTo(Number.POSITIVE_INFINITY);
+    // After the clock is set back, all that is remembered would lie in the future.
+    if (elapsed < 0) this.#forgetAll();
     if (!complete || !unbroken) this.#completeSince = now;
     this.#history.add(sample, unbroken ? this.#sampledAt : now - TICK_MS, now);
     this.#history.forgetUpTo(now - this.#keepMs);
@@ -84,6 +84,12 @@ export class Decider {
     if (measured > 0) this.#delayed.push({ pods: measured, at: now });
     // The time spent at zero would water down the burst that ends it.
     if (replicas === 0 && this.#history.idle) this.#history.forgetUpTo(now);
+  }
+
+  #forgetAll(): void {
+    this.#history.forgetUpTo(Number.POSITIVE_INFINITY);
+    this.#panic = undefined;
+    this.#delayed = [];
   }
 
   #hasWholeWindow({ stableWindowMs }: ScalingPolicy, now: number): boolean {

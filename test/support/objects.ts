@@ -300,6 +300,13 @@ export const pods = (ready, wanted) => ({ spec: { replicas: wanted }, status: { 
 export const pod = (patch?) =>
   make("Pod", { name: "app-00001-a", labels: POD_LABELS, status: {}, conditions: { Ready: "False" } }, patch);
 
+/** A patch of autoscaling annotations, by their last word. */
+export const scaling = (values) => ({
+  annotations: Object.fromEntries(
+    Object.entries(values).map(([name, value]) => [`autoscaling.knative.dev/${name}`, String(value)]),
+  ),
+});
+
 export const autoscaler = (patch?) =>
   make(
     "PodAutoscaler",

@@ -94,6 +94,18 @@ const FLOWS = {
     expectNoRouteToNowhere(world);
   },
 
+  async "the HPA class has an HPA for as long as it is routed"(world) {
+    await world.create(APP, running("hello:1", { "autoscaling.knative.dev/class": "hpa.autoscaling.knative.dev" }));
+    await world.delete("HorizontalPodAutoscaler app-00001");
+    expect(await names(world, "HorizontalPodAutoscaler")).toEqual(["app-00001"]);
+    await world.edit("Deployment app-00001-deployment", { spec: { replicas: 3 } });
+    expect(await replicas(world, 1)).toBe(3);
+    await world.edit(APP, running("hello:2"));
+    expect(await names(world, "HorizontalPodAutoscaler")).toEqual(["app-00002"]);
+    expect(await replicas(world, 1)).toBe(0);
+    expect(everFailed(world)).toEqual([]);
+  },
+
   async "a crash is reported, and its fix is never reported as failed"(world) {
     await world.create(APP, running(FAILING_IMAGES.crashes));
     expect(await readiness(world, APP)).toBe("False RevisionMissing");

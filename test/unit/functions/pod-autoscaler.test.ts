@@ -1,6 +1,15 @@
 import { describe } from "vitest";
 import { QUEUED_FUNCTIONS } from "../../../functions/catalog.ts";
-import { autoscaler, deployment, FOREIGN, FRESH, POD_LABELS, pods, serverlessService } from "../../support/objects.ts";
+import {
+  autoscaler,
+  deployment,
+  FOREIGN,
+  FRESH,
+  POD_LABELS,
+  pods,
+  scaling,
+  serverlessService,
+} from "../../support/objects.ts";
 import { edit, exactly, OUTAGE, table } from "../../support/table.ts";
 
 const rows = (rows) => table(QUEUED_FUNCTIONS["pod-autoscaler"], "PodAutoscaler app-00001", rows);
@@ -8,11 +17,6 @@ const STATUS = "status PodAutoscaler app-00001";
 const DEPLOYMENT = "Deployment app-00001-deployment";
 const SKS = "ServerlessService app-00001";
 
-const bounds = (values) => ({
-  annotations: Object.fromEntries(
-    Object.entries(values).map(([name, value]) => [`autoscaling.knative.dev/${name}`, String(value)]),
-  ),
-});
 /** An autoscaler, its ServerlessService, and a Deployment with so many pods. */
 const withPods = (ready, wanted, patch = {}, address = {}) => [
   autoscaler(patch),
@@ -38,7 +42,7 @@ const idleFor = (since) => ({
 describe("starting", () =>
   rows({
     "a converged autoscaler is left alone": { objects: withPods(1, 1) },
-    "another class is another controller's": { objects: [autoscaler({ ...FRESH, ...bounds({ class: "keda" }) })] },
+    "another class is another controller's": { objects: [autoscaler({ ...FRESH, ...scaling({ class: "keda" }) })] },
     "a new autoscaler gets a ServerlessService": {
       objects: [autoscaler(FRESH), deployment(pods(0, 1))],
       writes: [`create ${SKS}`, STATUS],
@@ -63,61 +67,61 @@ describe("starting", () =>
       conditions: { SKSReady: "Unknown NotReady", ScaleTargetInitialized: "Unknown" },
     },
     "part of the initial scale is not a start": {
-      objects: withPods(2, 5, { ...FRESH, ...bounds({ "initial-scale": 5 }) }),
+      objects: withPods(2, 5, { ...FRESH, ...scaling({ "initial-scale": 5 }) }),
       writes: [STATUS],
       conditions: { Ready: "Unknown Queued", ScaleTargetInitialized: "Unknown" },
       status: { actualScale: 2, desiredScale: 5 },
     },
     "a minimum above the initial scale must be reached too": {
-      objects: withPods(1, 1, { ...FRESH, ...bounds({ "min-scale": 3 }) }),
+      objects: withPods(1, 1, { ...FRESH, ...scaling({ "min-scale": 3 }) }),
       ...scaledTo(3),
       conditions: { ScaleTargetInitialized: "Unknown" },
     },
     "reaching the initial scale is recorded before any pod goes": {
-      objects: withPods(3, 3, { ...FRESH, ...bounds({ "initial-scale": 3 }) }),
+      objects: withPods(3, 3, { ...FRESH, ...scaling({ "initial-scale": 3 }) }),
       writes: [STATUS],
       conditions: { Ready: "True" },
     },
     "after that the initial scale no longer holds": {
-      objects: withPods(3, 3, bounds({ "initial-scale": 3 })),
+      objects: withPods(3, 3, scaling({ "initial-scale": 3 })),
       ...scaledTo(1),
     },
     "an unreachable Revision still starts, to prove that it can": {
-      objects: withPods(0, 0, { ...FRESH, ...UNREACHABLE, ...bounds({ "min-scale": 3 }) }, NO_BACKENDS),
+      objects: withPods(0, 0, { ...FRESH, ...UNREACHABLE, ...scaling({ "min-scale": 3 }) }, NO_BACKENDS),
       ...scaledTo(1),
     },
     "an initial scale of zero starts with no pod where that is allowed": {
-      objects: withPods(0, 0, { ...FRESH, ...UNREACHABLE, ...bounds({ "initial-scale": 0 }) }, NO_BACKENDS),
+      objects: withPods(0, 0, { ...FRESH, ...UNREACHABLE, ...scaling({ "initial-scale": 0 }) }, NO_BACKENDS),
       settings: { "config-autoscaler": { "allow-zero-initial-scale": "true" } },
       writes: [STATUS],
       conditions: { ScaleTargetInitialized: "True", Active: "False NoTraffic" },
     },
     "and is ignored where it is not": {
-      objects: withPods(0, 0, { ...FRESH, ...UNREACHABLE, ...bounds({ "initial-scale": 0 }) }, NO_BACKENDS),
+      objects: withPods(0, 0, { ...FRESH, ...UNREACHABLE, ...scaling({ "initial-scale": 0 }) }, NO_BACKENDS),
       ...scaledTo(1),
     },
   }));
 
 describe("bounds", () =>
   rows({
-    "the minimum holds": { objects: withPods(1, 1, bounds({ "min-scale": 3 })), ...scaledTo(3) },
-    "in its older spelling too": { objects: withPods(1, 1, bounds({ minScale: 2 })), ...scaledTo(2) },
+    "the minimum holds": { objects: withPods(1, 1, scaling({ "min-scale": 3 })), ...scaledTo(3) },
+    "in its older spelling too": { objects: withPods(1, 1, scaling({ minScale: 2 })), ...scaledTo(2) },
     "the cluster's minimum holds": {
       objects: withPods(1, 1),
       settings: { "config-autoscaler": { "min-scale": "2" } },
       ...scaledTo(2),
     },
     "the maximum caps the minimum": {
-      objects: withPods(1, 1, bounds({ "min-scale": 5, "max-scale": 2 })),
+      objects: withPods(1, 1, scaling({ "min-scale": 5, "max-scale": 2 })),
       ...scaledTo(2),
     },
     "the maximum caps the initial scale": {
-      objects: withPods(0, 5, { ...FRESH, ...bounds({ "initial-scale": 5, "max-scale": 2 }) }),
+      objects: withPods(0, 5, { ...FRESH, ...scaling({ "initial-scale": 5, "max-scale": 2 }) }),
       ...scaledTo(2),
     },
-    "a bound that is no number is ignored": { objects: withPods(1, 1, bounds({ "min-scale": "many" })) },
+    "a bound that is no number is ignored": { objects: withPods(1, 1, scaling({ "min-scale": "many" })) },
     "a routed Revision keeps a pod, whoever took it away": {
-      objects: withPods(0, 0, bounds({ "min-scale": 0 }), NO_BACKENDS),
+      objects: withPods(0, 0, scaling({ "min-scale": 0 }), NO_BACKENDS),
       ...scaledTo(1),
       conditions: { Active: "Unknown Queued", ScaleTargetInitialized: "True" },
     },
@@ -126,7 +130,7 @@ describe("bounds", () =>
 describe("going to zero", () =>
   rows({
     "an unrouted Revision drops its minimum, and keeps one pod for the grace period": {
-      objects: withPods(3, 3, { ...UNREACHABLE, ...bounds({ "min-scale": 3 }) }),
+      objects: withPods(3, 3, { ...UNREACHABLE, ...scaling({ "min-scale": 3 }) }),
       ...scaledTo(1),
       timer: 30,
       conditions: { Ready: "False NoTraffic" },
@@ -178,7 +182,7 @@ describe("trouble", () =>
       conditions: { Ready: "False NotOwned" },
     },
     "a failure to scale is tried again": {
-      objects: withPods(1, 1, bounds({ "min-scale": 2 })),
+      objects: withPods(1, 1, scaling({ "min-scale": 2 })),
       faults: { "update Deployment": OUTAGE },
       writes: [`update ${DEPLOYMENT} (failed)`, STATUS],
       events: ["Warning InternalError"],

@@ -89,6 +89,13 @@ describe("becoming ready", () =>
       status: { actualReplicas: 0, desiredReplicas: undefined },
     },
     "it stays Ready while it wakes": { objects: [revision(), deployment(pods(0, 1)), autoscaler()] },
+    "and while its only pod is made, has yet to pass its probe, or is replaced": {
+      objects: [
+        ...[revision(), deployment(pods(0, 2)), autoscaler(), waitingFor("ContainerCreating")],
+        patched(podWith({ state: { running: {} } }), { metadata: { name: "unprobed" } }),
+        patched(crashing, { metadata: { name: "replaced", ...DELETING } }),
+      ],
+    },
     "one crashing pod beside a ready one is no failure": {
       objects: [revision(), deployment(pods(1, 2)), autoscaler(), crashing],
     },

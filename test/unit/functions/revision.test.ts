@@ -78,6 +78,10 @@ describe("a new Revision", () =>
         ],
       }),
     ),
+    "has every container linger before SIGTERM, within its timeout": made(
+      { spec: { timeoutSeconds: 3, containers: [{ name: "helper", image: "helper" }, container({ ports: [{}] })] } },
+      podSpec({ containers: Array(2).fill({ lifecycle: exactly({ preStop: { sleep: { seconds: 3 } } }) }) }),
+    ),
     "spells out the defaults of volumes": made(
       { spec: { volumes: [{ name: "keys", secret: { secretName: "keys" } }] } },
       podSpec({ volumes: [{ secret: { secretName: "keys", defaultMode: 420 } }] }),
