@@ -73,7 +73,7 @@ export class Http2Exchange extends Exchange implements Borrower {
       return undefined;
     }
     this.pod = pod;
-    const download = new Ending(pod);
+    const download = new Ending(pod, () => this.takeRest(pod));
     pod.on("error", ignore);
     pod.on("headers", (headers: IncomingHttpHeaders) => this.inform(headers));
     pod.on("response", (headers: IncomingHttpHeaders, flags: number, raw: RawHeaders = []) =>
@@ -81,7 +81,7 @@ export class Http2Exchange extends Exchange implements Borrower {
     );
     pod.on("end", () => {
       if (!download.orderly || !this.answering) this.onReset(session, pod);
-      else if (!this.over) client.end();
+      else this.endAnswer();
     });
     pod.on("close", () => {
       if (!client.writableEnded) this.onReset(session, pod);
@@ -132,6 +132,19 @@ export class Http2Exchange extends Exchange implements Borrower {
     this.pump(pod, client, "client");
   }
 
+  /** The rest of a complete answer is at most a window, and Node would discard it if the pod now disconnected. */
+  private takeRest(pod: ClientHttp2Stream): void {
+    // Each read emits "data".
+    while (this.answering && pod.read() !== null);
+  }
+
+  private endAnswer(): void {
+    if (this.over) return;
+    this.client.end();
+    // An upload that is stalled on the pod would keep the client's stream from closing.
+    if (this.upload && !this.client.readableEnded) this.releasePod();
+  }
+
   private onReset(session: ClientHttp2Session, pod: ClientHttp2Stream): void {
     if (this.over || this.client.writableEnded) return;
     const code = session.destroyed ? undefined : pod.rstCode;
@@ -146,6 +159,7 @@ export class Http2Exchange extends Exchange implements Borrower {
 
   protected releasePod(): void {
     if (this.pod) reset(this.pod, this.client.rstCode || NGHTTP2_CANCEL);
+    this.client.resume();
   }
 
   protected reply(reply: Reply): void {
@@ -162,7 +176,7 @@ class Ending {
   orderly: boolean;
   trailers: OutgoingHttpHeaders = {};
 
-  constructor(stream: Http2Stream) {
+  constructor(stream: Http2Stream, onOrderly?: () => void) {
     // The whole request may have been parsed before the stream was announced.
     this.orderly = stream.state.remoteClose === 1;
     stream.on("trailers", (trailers: IncomingHttpHeaders, _flags: number, raw: RawHeaders = []) => {
@@ -171,7 +185,10 @@ class Ending {
     // Node emits "end" after a reset too, and shows END_STREAM only by pushing the end before the stream is closed.
     const { push } = stream;
     stream.push = (chunk: unknown) => {
-      if (chunk === null && !stream.closed && !stream.destroyed) this.orderly = true;
+      if (chunk === null && !stream.closed && !stream.destroyed) {
+        this.orderly = true;
+        if (onOrderly) process.nextTick(onOrderly);
+      }
       return push.call(stream, chunk);
     };
   }
