@@ -30,7 +30,7 @@ export function replyHttp2(client: ServerHttp2Stream, { status, headers, body }:
     });
     client.end(body);
   } catch {
-    client.close(NGHTTP2_INTERNAL_ERROR);
+    reset(client, NGHTTP2_INTERNAL_ERROR);
   }
 }
 
@@ -226,6 +226,6 @@ function stopUpload(client: ServerHttp2Stream): void {
 
 function reset(stream: Http2Stream, code: number): void {
   if (!stream.closed && !stream.destroyed) stream.close(code);
-  // A stream with unread data is never freed.
-  stream.resume();
+  // This sends the reset at once. Left to itself, Node can lose it behind a pending write and then loop for ever.
+  stream.destroy();
 }
