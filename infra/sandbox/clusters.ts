@@ -5,10 +5,12 @@ import { isKind, type Kind, type Resource } from "../../shared/api/schema.ts";
 import { messageOf, UserError } from "../../shared/errors.ts";
 import type { Log } from "../../shared/log.ts";
 import type { ClusterApi } from "../../shared/port.ts";
-import { standalone } from "../../shared/profile.ts";
+import { outsideAgent, standalone } from "../../shared/profile.ts";
 import { TRIGGERS } from "../../shared/triggers.ts";
+import { startReplica } from "../agent/replica.ts";
 import type { Catalog } from "../catalog.ts";
 import { startEngine } from "../engine.ts";
+import { installActivatorService } from "../install/activator.ts";
 import { install, installPart, untilEstablished } from "../install/install.ts";
 import { CustomResourceDefinition, kindNamed, type Manifest } from "../install/kinds.ts";
 import { discoverKind } from "../install/preflight.ts";
@@ -19,6 +21,7 @@ import { runnerRights, startRunner } from "../runner.ts";
 import { simulatedDeployments, simulatedEndpoints } from "../simulated/controllers.ts";
 import { configureSimulatedGateway, HTTP_ROUTE_STAND_IN, simulatedGateway } from "../simulated/gateway.ts";
 import { nodeDuties, simulatedKubelet } from "../simulated/kubelet.ts";
+import { type SimulatedNetwork, startSimulatedNetwork } from "../simulated/network.ts";
 import { runSimulators } from "../simulated/simulator.ts";
 import { startControlPlane } from "./control-plane.ts";
 import type { Programs } from "./programs.ts";
@@ -29,6 +32,7 @@ export interface SandboxCluster {
   kubeconfig?: string;
   /** Resolves with the cause if the cluster dies. */
   crashed?: Promise<string>;
+  request: SimulatedNetwork["request"];
   kindOf(apiVersion: string, kind: string): Promise<Kind | undefined>;
   /** Creates a user's object, or replaces it if it has a resourceVersion, as strictly as kubectl would. */
   submit(kind: Kind, object: Manifest): Promise<Resource>;
@@ -74,9 +78,13 @@ export async function startRealCluster(
   defer(stop);
   const api = connect(kubeconfig);
   defer(runSimulators(api, [simulatedKubelet(api, nodeDuties(api)), simulatedGateway(api)], log));
-  defer((await startRunner({ ...CLUSTER, ...catalog, api, log, advertise: { address: "127.0.0.1", port: 0 } })).stop);
+  const { activator, request, close } = await startSimulatedNetwork(api);
+  defer(close);
+  const advertise = { address: "127.0.0.1", port: 0 };
+  defer((await startRunner({ ...CLUSTER, ...catalog, api, log, advertise, activator })).stop);
   return {
     api,
+    request,
     kubeconfig,
     crashed,
     kindOf: (apiVersion, kind) => discoverKind(api, apiVersion, kind),
@@ -98,10 +106,16 @@ export async function startMemoryCluster({ catalog, log, defer }: SandboxParts):
       log,
     ),
   );
-  defer((await startEngine({ ...CLUSTER, ...catalog, api, log })).stop);
+  const { activator, request, close } = await startSimulatedNetwork(api);
+  defer(close);
+  await installActivatorService(api, () => {});
+  const replica = await startReplica({ ...CLUSTER, ...catalog, api, log, activator, identity: "sandbox" });
+  defer(() => replica.stop(0));
+  defer((await startEngine({ ...CLUSTER, ...catalog, profile: outsideAgent(standalone), api, log })).stop);
   const known = [Namespace, ConfigMap, ...TRIGGERS.map(({ kind }) => kind)];
   return {
     api,
+    request,
     async kindOf(apiVersion, kind) {
       const found = known.find((candidate) => isKind(candidate, { apiVersion, kind }));
       if (found) return found.apiVersion === apiVersion ? found : undefined;

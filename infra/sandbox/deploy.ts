@@ -20,25 +20,6 @@ export interface Stage {
   signal: AbortSignal;
 }
 
-export async function deployExample(stage: Stage): Promise<void> {
-  const { cluster, screen } = stage;
-  const template = (greeting: string): object => ({
-    spec: { containers: [{ image: "example.com/hello:1", env: [{ name: "GREETING", value: greeting }] }] },
-  });
-  screen.say("", "Deploying the Service hello.");
-  const metadata = { namespace: "default", name: "hello" };
-  const hello = await cluster.api.create(Service, { metadata, spec: { template: template("Hello") } });
-  await untilReady(stage, [hello]);
-
-  screen.say("Rolling out a second Revision, with half of the traffic.");
-  const traffic = [
-    { revisionName: "hello-00001", percent: 50 },
-    { latestRevision: true, percent: 50 },
-  ];
-  await replace(cluster, { ...hello, spec: { template: template("Bonjour"), traffic } });
-  await untilReady(stage, [hello]);
-}
-
 /** Creates or replaces each object, in its own namespace or in `default`. */
 export async function deployManifests(stage: Stage, entries: ManifestEntry[]): Promise<void> {
   const { cluster, screen } = stage;
@@ -67,7 +48,7 @@ export async function deployManifests(stage: Stage, entries: ManifestEntry[]): P
   await untilReady(stage, [...deployed.values()]);
 }
 
-async function replace(cluster: SandboxCluster, object: Manifest, kind: Kind = Service): Promise<Resource> {
+export async function replace(cluster: SandboxCluster, object: Manifest, kind: Kind = Service): Promise<Resource> {
   for (;;) {
     const live = await cluster.api.get(kind, object.metadata.namespace, object.metadata.name);
     try {
@@ -82,7 +63,7 @@ async function replace(cluster: SandboxCluster, object: Manifest, kind: Kind = S
 }
 
 /** Shows the tree until every root is ready. Throws with the cause if one fails or nothing moves. */
-async function untilReady({ cluster, screen, signal }: Stage, roots: Resource[]): Promise<void> {
+export async function untilReady({ cluster, screen, signal }: Stage, roots: Resource[]): Promise<void> {
   let [last, changedAt] = ["", Date.now()];
   for (;;) {
     const trees = await readTrees(cluster.api, roots);

@@ -4,7 +4,8 @@ import type { Catalog } from "../catalog.ts";
 import { createLog } from "../log.ts";
 import { readManifests } from "../manifests.ts";
 import { type SandboxCluster, type SandboxParts, startMemoryCluster, startRealCluster } from "./clusters.ts";
-import { deployExample, deployManifests, NotReady, type Stage } from "./deploy.ts";
+import { deployManifests, NotReady, type Stage } from "./deploy.ts";
+import { deployExample } from "./example.ts";
 import { findPrograms } from "./programs.ts";
 import { Screen } from "./screen.ts";
 
@@ -64,7 +65,7 @@ async function startCluster(
   if (search?.found) {
     screen.say(
       "Starting a real etcd, kube-apiserver and kube-controller-manager.",
-      "The kubelet and the gateway are simulated: no container runs and no request is served.",
+      "The kubelet and the gateway are simulated, so no container runs. The activator and the autoscaler are real.",
     );
     return { cluster: await startRealCluster(search.programs, parts), kubectl: search.programs.kubectl };
   }

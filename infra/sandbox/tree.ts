@@ -1,6 +1,6 @@
 import { conditionOf, isObserved } from "../../shared/api/conditions.ts";
 import { HTTPRoute } from "../../shared/api/gateway.ts";
-import { Ingress, PodAutoscaler, ServerlessService } from "../../shared/api/internal.ts";
+import { Ingress, PodAutoscaler, ServerlessService, VIA_ACTIVATOR } from "../../shared/api/internal.ts";
 import { Deployment } from "../../shared/api/kubernetes.ts";
 import { isControlledBy } from "../../shared/api/metadata.ts";
 import type { Kind, KnativeResource, Resource } from "../../shared/api/schema.ts";
@@ -32,6 +32,12 @@ function summariseAutoscaler(autoscaler: PodAutoscaler): Summary {
     : byReadiness(autoscaler);
 }
 
+function summariseAddress(address: ServerlessService): Summary {
+  const held =
+    conditionOf(address, VIA_ACTIVATOR)?.status === "True" && conditionOf(address)?.reason === "NoHealthyBackends";
+  return held ? { state: "ready", note: "the activator holds requests" } : byReadiness(address);
+}
+
 function summariseDeployment({ spec: { replicas = 0 }, status: { readyReplicas = 0 } = {} }: Deployment): Summary {
   return { state: readyReplicas >= replicas ? "ready" : "waiting", note: `${readyReplicas}/${replicas} pods` };
 }
@@ -51,7 +57,7 @@ export async function readTrees(api: ClusterApi, roots: Resource[]): Promise<Tre
     read(Revision, byReadiness),
     read(Deployment, summariseDeployment),
     read(PodAutoscaler, summariseAutoscaler),
-    read(ServerlessService, byReadiness),
+    read(ServerlessService, summariseAddress),
     read(Route, summariseRoute),
     read(Ingress, byReadiness),
     read(HTTPRoute, ({ status }) => ({ state: status?.parents?.length ? "ready" : "waiting", note: "" })),

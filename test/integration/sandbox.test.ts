@@ -19,6 +19,8 @@ spec:
           ${more}
 `;
 
+const WOKEN = /No pod is left.*\nGET .*: 200 .*00001-deployment +Ready +1\/1 pods.*00002-deployment +Ready +0\/0 pods/s;
+
 /** The environment of a machine that has only these programs, an empty cache and an empty temporary directory. */
 function machineWith(programs = {}) {
   const home = scratchDirectory();
@@ -55,6 +57,7 @@ describe("the sandbox without Kubernetes' programs", () => {
     expect({ code, stderr }).toEqual({ code: 0, stderr: "" });
     expect(stdout).toContain("Install micromamba");
     expect(stdout).toMatch(/Route hello +Ready +50% hello-00001, 50% hello-00002/);
+    expect(stdout).toMatch(WOKEN);
     expect(stdout).toContain("Everything is Ready on the in-memory cluster.");
   });
 
@@ -97,6 +100,7 @@ await describeWithPrograms("the sandbox on a real API server", (programs) => {
     expect(stdout).toContain("The kubelet and the gateway are simulated");
     expect(stdout).toMatch(/Revision hello-00001 +Ready[\s\S]*Revision hello-00002 +Ready/);
     expect(stdout).toMatch(/Route hello +Ready +50% hello-00001, 50% hello-00002/);
+    expect(stdout).toMatch(WOKEN);
     expect(stdout).toContain("Everything is Ready on the real API server.");
 
     const [, kubeconfig] = await staying.printed(/export KUBECONFIG=(\S+)[\s\S]*The sandbox is up/);
