@@ -1,6 +1,6 @@
 // When a Revision's last pod may go. Every time here comes from a stored timestamp.
 import { conditionOf, isObserved } from "../../shared/api/conditions.ts";
-import type { PodAutoscaler, ServerlessService } from "../../shared/api/internal.ts";
+import { type PodAutoscaler, type ServerlessService, VIA_ACTIVATOR } from "../../shared/api/internal.ts";
 import { annotatedDuration } from "../../shared/scaling/policy.ts";
 import type { AutoscalerSettings } from "../../shared/settings/autoscaler.ts";
 import { TIMED_OUT } from "./scale.ts";
@@ -24,7 +24,7 @@ export function lastPodGoesAt(
 }
 
 function proxiedSince(address: ServerlessService | undefined): number {
-  const { status, lastTransitionTime } = conditionOf(address, "ActivatorEndpointsPopulated") ?? {};
+  const { status, lastTransitionTime } = conditionOf(address, VIA_ACTIVATOR) ?? {};
   const proxied = address?.spec?.mode === "Proxy" && isObserved(address) && status === "True";
   return proxied && lastTransitionTime ? Date.parse(lastTransitionTime) : NEVER;
 }

@@ -1,5 +1,5 @@
 import { satisfied, waiting } from "../../shared/api/conditions.ts";
-import { ServerlessService } from "../../shared/api/internal.ts";
+import { ServerlessService, VIA_ACTIVATOR } from "../../shared/api/internal.ts";
 import { CoreService, Deployment, Endpoints, type ServicePort } from "../../shared/api/kubernetes.ts";
 import { isControlledBy } from "../../shared/api/metadata.ts";
 import { ACTIVATOR_SERVICE, childName, SYSTEM_NAMESPACE } from "../../shared/api/names.ts";
@@ -21,7 +21,6 @@ import {
 import { portsFor } from "./ports.ts";
 
 const POPULATED = "EndpointsPopulated";
-const VIA_ACTIVATOR = "ActivatorEndpointsPopulated";
 
 const serviceRules: ChildRules<CoreService> = {
   owner: ServerlessService,

@@ -110,8 +110,9 @@ export class Lane {
   describe(key: string, { loads, claims, drained }: Standing): void {
     const load = this.counter.read();
     if (load) loads[key] = load;
-    for (const { facts, share, open } of this.#pods) {
-      if (this.revision?.limit) claims[facts.uid] = Math.max(share, open);
+    for (const { facts, share, open } of this.#backends.values()) {
+      // Another replica may not have heard yet that a pod is being deleted.
+      if (this.revision?.limit) claims[facts.uid] = Math.max(facts.deleted ? 0 : share, open);
       if (facts.retiring && open === 0) drained.push(facts.uid);
     }
   }

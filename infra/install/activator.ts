@@ -1,6 +1,6 @@
 // The activator's Service. While its Endpoints exist, Revisions may scale to zero.
 import { conditionOf } from "../../shared/api/conditions.ts";
-import { PodAutoscaler, ServerlessService, servicePort } from "../../shared/api/internal.ts";
+import { PodAutoscaler, ServerlessService, servicePort, VIA_ACTIVATOR } from "../../shared/api/internal.ts";
 import { CoreService, Endpoints } from "../../shared/api/kubernetes.ts";
 import { ACTIVATOR_SERVICE, SYSTEM_NAMESPACE } from "../../shared/api/names.ts";
 import type { Kind } from "../../shared/api/schema.ts";
@@ -64,7 +64,7 @@ async function removeOwn(api: ClusterApi, kind: Kind, report: Report): Promise<b
 async function dependentRevisions(api: ClusterApi): Promise<string[]> {
   const direct = (await api.list(ServerlessService, undefined))
     .filter((sks) => conditionOf(sks)?.status === "True")
-    .filter((sks) => conditionOf(sks, "ActivatorEndpointsPopulated")?.status === "False")
+    .filter((sks) => conditionOf(sks, VIA_ACTIVATOR)?.status === "False")
     .map(({ metadata }) => `${metadata.namespace}/${metadata.name}`);
   return (await api.list(PodAutoscaler, undefined))
     .filter(({ spec }) => spec?.reachability === "Reachable")

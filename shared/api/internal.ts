@@ -54,6 +54,9 @@ export const ServerlessService: Kind<ServerlessService> = {
   schema: serverlessService,
 };
 
+/** The condition of a ServerlessService that says whether its address leads to the activator. */
+export const VIA_ACTIVATOR = "ActivatorEndpointsPopulated";
+
 const split = fields({
   serviceName: text,
   serviceNamespace: text,

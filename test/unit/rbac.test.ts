@@ -1,5 +1,6 @@
 import { expect, test } from "vitest";
 import { catalog } from "../../functions/catalog.ts";
+import { rightsByFunction } from "../../infra/catalog.ts";
 import { accountParts, policyRules, userRoleParts } from "../../infra/install/rbac.ts";
 import { runnerRights } from "../../infra/runner.ts";
 import { ConfigMap, CoreService } from "../../shared/api/kubernetes.ts";
@@ -39,7 +40,14 @@ test("knap's account has no wildcard, and no right to Secrets, webhooks or other
   const { ClusterRole, Role } = byKind(accountParts("knap", runnerRights(catalog)));
   expect(JSON.stringify([ClusterRole.rules, Role.rules])).not.toMatch(/\*|secrets|webhook|rbac/);
   expect(JSON.stringify(ClusterRole.rules)).not.toContain("configmaps");
-  expect(ClusterRole.rules.find(({ resources }) => resources[0] === "pods").verbs).toEqual(["list", "watch"]);
+  expect(ClusterRole.rules.find(({ resources }) => resources[0] === "pods").verbs).toEqual(["list", "update", "watch"]);
+});
+
+test("only the autoscaler, which marks pods that are to drain, may change a pod", () => {
+  const writers = rightsByFunction(catalog).filter(([, rights]) =>
+    rights.some(({ kind, verbs }) => kind.plural === "pods" && verbs.some((verb) => !["get", "list"].includes(verb))),
+  );
+  expect(writers.map(([name]) => name)).toEqual(["pod-autoscaler"]);
 });
 
 test("viewers may read every kind, and editors may write only the public ones", () => {

@@ -1,6 +1,6 @@
 import { readFileSync } from "node:fs";
 import { join } from "node:path";
-import { AUDIT_HOST, newAuditSecret } from "../../../infra/cloud/agent-parts.ts";
+import { AUDIT_HOST, newAuditSecret } from "../../../infra/install/agent.ts";
 import { untilEstablished } from "../../../infra/install/install.ts";
 import { CustomResourceDefinition } from "../../../infra/install/kinds.ts";
 import { KubernetesClient } from "../../../infra/kubernetes/client.ts";

@@ -18,7 +18,7 @@ afterEach(() => void vi.useRealTimers());
 
 const pass = (seconds) => vi.advanceTimersByTimeAsync(seconds * 1000);
 
-function replica(cluster, identity) {
+function replica(cluster, identity, hasLeft) {
   const link = { down: false };
   const through =
     (verb) =>
@@ -30,7 +30,7 @@ function replica(cluster, identity) {
     terms.push(term);
     return once(term, "abort");
   };
-  const election = new Election({ api, identity, lead, log: recordedLog() });
+  const election = new Election({ api, identity, hasLeft, lead, log: recordedLog() });
   const stopping = new AbortController();
   const ended = election.run(stopping.signal);
   return { election, link, terms, stop: () => Promise.all([stopping.abort(), ended]) };
@@ -77,4 +77,16 @@ test("a lone replica leads again after an outage, in a new term", async () => {
   a.link.down = false;
   await pass(3);
   expect(a.terms.map(({ aborted }) => aborted)).toEqual([true, false]);
+});
+
+test("a holder that is known to have gone is not waited for", async () => {
+  const cluster = new MemoryCluster();
+  const gone = [];
+  const [a, b] = [replica(cluster, "a"), replica(cluster, "b", (holder) => gone.includes(holder))];
+  await pass(1);
+  a.link.down = true;
+  gone.push("a");
+  b.election.nudge();
+  await pass(0);
+  expect(b.election.leading).toBe(true);
 });

@@ -1,0 +1,177 @@
+import { afterEach, describe, expect, test, vi } from "vitest";
+import { shareOf } from "../../../infra/activator/shares.ts";
+import { APP, idFor, KEY, member, newDispatcher, pod, revision, send } from "./lanes.ts";
+
+afterEach(() => void vi.useRealTimers());
+
+/** This replica is "a". Any others have claimed nothing. */
+function serving(limit, pods, { members = [member("a")], ...options } = {}) {
+  const dispatcher = newDispatcher(options);
+  dispatcher.setMembers(members, idFor("a"));
+  dispatcher.setRevision(KEY, revision(limit));
+  const setPod = (facts) => {
+    dispatcher.setPod(KEY, facts.uid, facts);
+    dispatcher.grant(Number.POSITIVE_INFINITY, []);
+  };
+  for (const facts of pods) setPod(facts);
+  const sendMany = (count) => Array.from({ length: count }, () => send(dispatcher));
+  return { dispatcher, setPod, sendMany };
+}
+const placesOf = (requests) => requests.map(({ at, refused }) => at ?? refused ?? "waiting");
+
+describe("holding requests", () => {
+  test("at zero they wait, ask for a pod once, and start when it is ready", () => {
+    const onStarved = vi.fn();
+    const { setPod, sendMany } = serving(0, [], { onStarved });
+    const requests = sendMany(3);
+    expect(onStarved).toHaveBeenCalledTimes(1);
+    setPod(pod("p", { ready: false }));
+    expect(placesOf(requests)).toEqual(["waiting", "waiting", "waiting"]);
+    setPod(pod("p"));
+    expect(placesOf(requests)).toEqual(["p", "p", "p"]);
+  });
+
+  test("a Revision that does not exist is unknown, though its pods linger", () => {
+    const { dispatcher } = serving(0, [pod("p")]);
+    expect(send(dispatcher, { to: { ...APP, namespace: "other" } }).refused).toBe("unknown");
+    dispatcher.setRevision(KEY, undefined);
+    expect([dispatcher.knows(APP), send(dispatcher).refused]).toEqual([false, "unknown"]);
+    dispatcher.setPod(KEY, "p", undefined);
+    expect(dispatcher.lane(KEY)).toBeUndefined();
+  });
+
+  test.for([{ retiring: true }, { deleted: true }, { ip: undefined }, { revisionUid: "an earlier one" }])(
+    "a pod with %o gets none",
+    (facts) => expect(placesOf(serving(0, [pod("p", facts)]).sendMany(1))).toEqual(["waiting"]),
+  );
+
+  test("past the room there is a refusal, and a client that leaves frees its place", () => {
+    const { dispatcher, sendMany } = serving(0, [], { room: { perRevision: 2, inAll: 10 } });
+    const requests = sendMany(3);
+    expect(placesOf(requests)).toEqual(["waiting", "waiting", "full"]);
+    requests[0].end();
+    requests[0].end();
+    expect(placesOf(sendMany(2))).toEqual(["waiting", "full"]);
+    expect(dispatcher.totals).toEqual({ waiting: 2, open: 2, requests: 5, refused: 2 });
+  });
+
+  test("when others have taken all the room, a warm Revision is still served and a cold one is still counted", () => {
+    const { dispatcher, sendMany } = serving(0, [pod("p")], { room: { perRevision: 5, inAll: 1 } });
+    for (const name of ["stuck", "cold"]) dispatcher.setRevision(`default/${name}`, revision(0, name));
+    send(dispatcher, { to: { ...APP, name: "stuck" } });
+    expect(placesOf(sendMany(1))).toEqual(["p"]);
+    expect(send(dispatcher, { to: { ...APP, name: "cold" } }).refused).toBe("full");
+    expect(dispatcher.standing().loads["default/cold"]).toMatchObject({ requests: 1, open: 0 });
+  });
+
+  test("a starting pod that passes its probe is used before the kubelet says so, but not for ever", async () => {
+    vi.useFakeTimers();
+    const probe = vi.fn(async () => true);
+    const { sendMany } = serving(0, [pod("p", { ready: false, checks: [{ port: 8080 }] })], { probe });
+    expect(probe).not.toHaveBeenCalled();
+    const requests = sendMany(1);
+    await vi.advanceTimersByTimeAsync(0);
+    expect(placesOf(requests)).toEqual(["p"]);
+    probe.mockReturnValue(new Promise(() => {}));
+    await vi.advanceTimersByTimeAsync(5000);
+    expect(placesOf(sendMany(1))).toEqual(["waiting"]);
+  });
+});
+
+describe("choosing a pod", () => {
+  test("the least loaded one is taken", () => {
+    const { setPod, sendMany } = serving(0, [pod("old")]);
+    sendMany(3);
+    setPod(pod("new"));
+    expect(placesOf(sendMany(3))).toEqual(["new", "new", "new"]);
+    expect(placesOf(sendMany(2)).sort()).toEqual(["new", "old"]);
+  });
+
+  test("idle pods take turns", () => {
+    const { sendMany } = serving(0, [pod("p"), pod("q"), pod("r")]);
+    const used = Array.from({ length: 3 }, () => {
+      const [request] = sendMany(1);
+      request.end();
+      return request.at;
+    });
+    expect(used.sort()).toEqual(["p", "q", "r"]);
+  });
+
+  test("the limit holds, and the rest follow in order", () => {
+    const requests = serving(2, [pod("p")]).sendMany(4);
+    expect(placesOf(requests)).toEqual(["p", "p", "waiting", "waiting"]);
+    requests[1].end();
+    expect(placesOf(requests.slice(2))).toEqual(["p", "waiting"]);
+  });
+
+  test("a pod that cannot be connected to is left alone for a moment", () => {
+    vi.useFakeTimers();
+    const [request] = serving(1, [pod("p")]).sendMany(1);
+    request.again();
+    expect(request.at).toBeUndefined();
+    vi.advanceTimersByTime(200);
+    expect(request.at).toBe("p");
+  });
+
+  test("a retiring pod is reported as drained once its last request has ended", () => {
+    const { dispatcher, setPod, sendMany } = serving(0, [pod("p")]);
+    const [request] = sendMany(1);
+    setPod(pod("p", { retiring: true }));
+    expect(dispatcher.standing().drained).toEqual([]);
+    request.end();
+    expect(dispatcher.standing().drained).toEqual(["p"]);
+  });
+});
+
+describe("sharing a limit", () => {
+  const both = [member("a"), member("b")];
+
+  test("shares add up to the limit on each pod, and differ by one at most in all", () => {
+    const upTo = (count) => Array.from({ length: count }, (_, index) => index);
+    const sum = (numbers) => numbers.reduce((a, b) => a + b, 0);
+    for (const limit of [1, 2, 3, 7, 100]) {
+      for (const replicas of [1, 2, 3, 5]) {
+        const table = upTo(replicas).map((replica) => upTo(7).map((pod) => shareOf(limit, replicas, replica, pod)));
+        for (const pod of upTo(7)) expect(sum(table.map((shares) => shares[pod]))).toBe(limit);
+        expect(Math.max(...table.map(sum)) - Math.min(...table.map(sum))).toBeLessThanOrEqual(1);
+      }
+    }
+  });
+
+  test("each replica uses its half", () => {
+    expect(placesOf(serving(4, [pod("p")], { members: both }).sendMany(3))).toEqual(["p", "p", "waiting"]);
+  });
+
+  test("a share is not used while another replica still claims it", () => {
+    const { dispatcher, sendMany } = serving(4, [pod("p")], { members: both });
+    dispatcher.grant(Number.POSITIVE_INFINITY, [{ claims: { p: 3 } }]);
+    const requests = sendMany(2);
+    expect(placesOf(requests)).toEqual(["p", "waiting"]);
+    dispatcher.grant(Number.POSITIVE_INFINITY, [{ claims: { p: 2 } }]);
+    expect(placesOf(requests)).toEqual(["p", "p"]);
+  });
+
+  test("a draining replica passes new requests on, and claims what it still has", () => {
+    const { dispatcher, sendMany } = serving(4, [pod("p")], { members: both });
+    sendMany(1);
+    dispatcher.setMembers([member("a", true), member("b")], idFor("a"));
+    expect(placesOf(sendMany(9))).toEqual(Array(9).fill("b"));
+    expect(dispatcher.standing()).toMatchObject({ claims: { p: 1 }, loads: { [KEY]: { requests: 10, open: 1 } } });
+    expect(send(dispatcher, { hops: 3 }).at).toBeUndefined();
+  });
+
+  test("the last replica keeps the whole limit while it drains", () => {
+    expect(placesOf(serving(1, [pod("p")], { members: [member("a", true)] }).sendMany(1))).toEqual(["p"]);
+  });
+
+  test("a replica with the smaller share passes on the difference", () => {
+    const places = ["a0", "b"].map((peer) => {
+      const members = peer === "b" ? both : [member(peer), member("a")];
+      return placesOf(serving(3, [pod("p")], { members }).sendMany(3)).map((at) => (at === peer ? "peer" : at));
+    });
+    expect(places.sort()).toEqual([
+      ["p", "p", "waiting"],
+      ["p", "peer", "waiting"],
+    ]);
+  });
+});
