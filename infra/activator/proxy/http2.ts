@@ -17,6 +17,9 @@ import { MALFORMED, type Reply } from "./replies.ts";
 
 const { NGHTTP2_CANCEL, NGHTTP2_FLAG_END_STREAM, NGHTTP2_INTERNAL_ERROR } = constants;
 
+/** Newer versions of Node drop the whole connection once many frames have arrived for streams that were reset. */
+const UPLOAD_GRACE_MS = 250;
+
 export function replyHttp2(client: ServerHttp2Stream, { status, headers, body }: Reply): void {
   try {
     client.respond({ ":status": status, ...headers }, { waitForTrailers: true });
@@ -81,7 +84,7 @@ export class Http2Exchange extends Exchange implements Borrower {
     );
     pod.on("end", () => {
       if (!download.orderly || !this.answering) this.onReset(session, pod);
-      else this.endAnswer();
+      else if (!this.over) client.end();
     });
     pod.on("close", () => {
       if (!client.writableEnded) this.onReset(session, pod);
@@ -122,12 +125,12 @@ export class Http2Exchange extends Exchange implements Borrower {
     this.answerBegan();
     if (client.writableEnded) {
       pod.resume();
-      stopUpload(client);
+      this.afterAnswer();
       return;
     }
     client.on("wantTrailers", () => {
       sendTrailers(client, download.trailers);
-      stopUpload(client);
+      this.afterAnswer();
     });
     this.pump(pod, client, "client");
   }
@@ -138,11 +141,11 @@ export class Http2Exchange extends Exchange implements Borrower {
     while (this.answering && pod.read() !== null);
   }
 
-  private endAnswer(): void {
-    if (this.over) return;
-    this.client.end();
-    // An upload that is stalled on the pod would keep the client's stream from closing.
-    if (this.upload && !this.client.readableEnded) this.releasePod();
+  private afterAnswer(): void {
+    if (!this.upload || this.client.readableEnded) return;
+    stopUpload(this.client);
+    // The place does not wait for the upload. Node sends the last frame in an immediate, which comes first.
+    setImmediate(() => this.finish());
   }
 
   private onReset(session: ClientHttp2Session, pod: ClientHttp2Stream): void {
@@ -220,8 +223,9 @@ function sendTrailers(stream: Http2Stream, trailers: OutgoingHttpHeaders): void 
 /** After a complete answer, tells a client that is still sending to stop, without an error. */
 function stopUpload(client: ServerHttp2Stream): void {
   client.resume();
-  // Node sends trailers in an immediate of its own, which must come first.
-  if (!client.endAfterHeaders && !client.readableEnded) setImmediate(() => client.close());
+  if (client.endAfterHeaders || client.readableEnded) return;
+  const timer = setTimeout(() => client.close(), UPLOAD_GRACE_MS);
+  client.on("close", () => clearTimeout(timer));
 }
 
 function reset(stream: Http2Stream, code: number): void {

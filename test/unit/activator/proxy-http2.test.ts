@@ -147,3 +147,21 @@ test("a complete answer reaches a slow client after the pod has gone", async () 
   const answer = await answer2(call);
   expect([answer.body.length, answer.code]).toEqual([body.length, 0]);
 });
+
+test("no reset is lost when many uploads are answered early at once", async () => {
+  const open = new Set();
+  const target = await http2Pod((stream) => {
+    open.add(stream.on("close", () => open.delete(stream)));
+    stream.resume().respond({ ":status": 204 });
+  });
+  const proxy = await rig([target]);
+  const body = Buffer.alloc(300_000);
+  const caller = async () => {
+    for (let round = 0; round < 10; round++) {
+      expect(await answer2(proxy.http2(GRPC).end(body))).toMatchObject({ status: 204, code: 0 });
+    }
+  };
+  await Promise.all(Array.from({ length: 32 }, caller));
+  await proxy.freed(320);
+  await until(() => expect(open.size).toBe(0));
+});

@@ -84,7 +84,7 @@ export async function rig(destinations, { responseMs = 60_000, idleMs = 0, full 
     },
     http2(headers = {}, streamOptions = {}) {
       session ??= http2
-        .connect(`http://${LOOPBACK}:${proxy.ports.h2c}`, { maxSendHeaderBlockLength: 2 ** 20 })
+        .connect(`http://${LOOPBACK}:${proxy.ports.h2c}`, { maxSendHeaderBlockLength: 2 ** 20, maxSessionMemory: 100 })
         .on("error", ignore);
       return session.request({ ...NAMED, ...headers }, streamOptions).on("error", ignore);
     },
