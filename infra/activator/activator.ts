@@ -146,7 +146,10 @@ export class Activator {
     if (inUse) {
       while (this.roster.members && performance.now() < deadline && (await this.#isPublished()))
         await sleep(TICK_MS / 2);
-      await sleep(Math.min(GATEWAY_LAG_MS, deadline - performance.now()));
+      // A connection made through a Service's own address would otherwise stay here whatever its Endpoints say.
+      await sleep(Math.min(GATEWAY_LAG_MS / 2, deadline - performance.now()));
+      this.#proxy?.windDown();
+      await sleep(Math.min(GATEWAY_LAG_MS / 2, deadline - performance.now()));
     }
     await poll(deadline - performance.now(), async () => this.dispatcher.totals.open === 0);
   }

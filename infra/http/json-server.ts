@@ -1,5 +1,6 @@
 import { once } from "node:events";
-import type { IncomingMessage, RequestListener, Server } from "node:http";
+import type { IncomingMessage, RequestListener } from "node:http";
+import type { Server } from "node:net";
 import { messageOf } from "../../shared/errors.ts";
 import { parseJson } from "../../shared/text/json.ts";
 import type { Handler, HttpAnswer } from "./handler.ts";

@@ -3,6 +3,7 @@ import {
   createServer as createHttp2Server,
   type Http2Server,
   type IncomingHttpHeaders,
+  type ServerHttp2Session,
   type ServerHttp2Stream,
 } from "node:http2";
 import { createServer as createTcpServer, type Socket } from "node:net";
@@ -37,6 +38,8 @@ export interface ProxyOptions {
 
 export interface Proxy {
   ports: ProxyPorts;
+  /** Asks clients to take their next request to a new connection, which may lead to another replica. */
+  windDown(): void;
   /** Stops listening and destroys every connection, to clients and to pods. */
   close(): void;
 }
@@ -59,7 +62,17 @@ export async function startProxy({ gate, address, ports, log }: ProxyOptions): P
     if (!clients.has(socket)) clients.add(socket.on("close", () => clients.delete(socket)));
   };
   for (const listener of listeners) listener.on("connection", track);
-  const close = () => {
+  const sessions = new Set<ServerHttp2Session>();
+  http2.on("session", (session) => sessions.add(session.on("close", () => sessions.delete(session))));
+  const windDown = (): void => {
+    for (const event of ["request", "checkContinue"]) {
+      http1.prependListener(event, (_request: IncomingMessage, response: ServerResponse) => {
+        response.shouldKeepAlive = false;
+      });
+    }
+    for (const session of sessions) session.close();
+  };
+  const close = (): void => {
     for (const listener of listeners) listener.close();
     for (const socket of clients) socket.destroy();
     http1Pool.destroy();
@@ -69,12 +82,12 @@ export async function startProxy({ gate, address, ports, log }: ProxyOptions): P
   try {
     const bound = {
       http1: await listen(http1, ports.http1, address),
-      h2c: await listen(either as Server, ports.h2c, address),
+      h2c: await listen(either, ports.h2c, address),
     };
     for (const listener of listeners) {
       listener.on("error", (error) => log.warn({ error: messageOf(error) }, "could not accept a connection"));
     }
-    return { ports: bound, close };
+    return { ports: bound, windDown, close };
   } catch (error) {
     close();
     throw error;

@@ -12,6 +12,7 @@ import {
   FLOOD_BYTES,
   flood,
   http1Pod,
+  http2Pod,
   ignore,
   LOOPBACK,
   rig,
@@ -304,4 +305,22 @@ test("a port in use rejects, and leaves nothing listening", async () => {
   });
   await expect(starting).rejects.toThrow("EADDRINUSE");
   await until(() => expect(listeners()).toBeLessThanOrEqual(before));
+});
+
+test("winding down ends each kept-alive connection after the requests that it carries", async () => {
+  const http1 = await rig([await http1Pod((_request, response) => response.end("done"))]);
+  expect((await answer1(http1.http1().end())).headers.connection).toBe("keep-alive");
+  http1.proxy.windDown();
+  expect(await answer1(http1.http1().end())).toMatchObject({ body: "done", headers: { connection: "close" } });
+
+  const held = [];
+  const http2 = await rig([await http2Pod((stream) => held.push(stream))]);
+  const request = http2.http2();
+  await until(() => expect(held).toHaveLength(1));
+  const [answer, goneAway] = [answer2(request), event(request.session, "goaway")];
+  http2.proxy.windDown();
+  await goneAway;
+  held[0].respond();
+  held[0].end("done");
+  expect(await answer).toMatchObject({ status: 200, body: "done" });
 });
