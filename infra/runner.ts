@@ -2,8 +2,9 @@ import { Deployment } from "../shared/api/kubernetes.ts";
 import { SYSTEM_NAMESPACE } from "../shared/api/names.ts";
 import { Route } from "../shared/api/serving.ts";
 import { messageOf } from "../shared/errors.ts";
-import { may, type Right } from "../shared/function.ts";
+import { may, type QueuedFunction, type Right } from "../shared/function.ts";
 import { outsideAgent, standalone } from "../shared/profile.ts";
+import { hasActivator } from "../shared/scaling/activator.ts";
 import type { KnapSettings } from "../shared/settings/knap.ts";
 import type { ActivatorOptions } from "./activator/activator.ts";
 import { type Replica, replicaRights, startReplica } from "./agent/replica.ts";
@@ -13,7 +14,12 @@ import { admissionHandler } from "./http/admission.ts";
 import { serveAdmission } from "./http/admission-server.ts";
 import type { Handler } from "./http/handler.ts";
 import { postJson } from "./http/post.ts";
-import { ACTIVATOR_SERVICE_RIGHTS, installActivatorService, retireActivator } from "./install/activator.ts";
+import {
+  ACTIVATOR_SERVICE_RIGHTS,
+  activatorRuns,
+  installActivatorService,
+  retireActivator,
+} from "./install/activator.ts";
 import { AGENT_NAME } from "./install/agent.ts";
 import { liveSettings, requireFitCluster } from "./install/fitness.ts";
 import { preflight } from "./install/preflight.ts";
@@ -65,7 +71,11 @@ export async function startRunner(options: RunnerOptions): Promise<Runner> {
     }));
   // Only now, so that a start which fails says one thing.
   for (const warning of warnings) log.warn({}, warning);
-  const engine = await startEngine({ ...options, profile: activator === "none" ? profile : outsideAgent(profile) });
+  const engine = await startEngine(
+    activator === "none"
+      ? { ...options, functions: yieldingToAnAgent(options) }
+      : { ...options, profile: outsideAgent(profile) },
+  );
   return {
     queue: engine.queue,
     activator,
@@ -85,9 +95,19 @@ async function prepareActivator({ api, profile, activator, remote = {} }: Runner
     await installActivatorService(api, () => {});
     return "here";
   }
+  if (await activatorRuns(api)) return "agent";
   // What an earlier run left would keep promising an activator.
   await retireActivator(api, () => {}, 0);
   return "none";
+}
+
+/** An agent may be installed later. An autoscaler that has no counts must not fight one that has. */
+function yieldingToAnAgent({ functions }: RunnerOptions): RunnerOptions["functions"] {
+  const scaler = functions["pod-autoscaler"];
+  const run: QueuedFunction["run"] = async (pass, key) => {
+    if (!(await hasActivator(pass.api))) await scaler.run(pass, key);
+  };
+  return { ...functions, "pod-autoscaler": { ...scaler, run } };
 }
 
 async function startAdmission(

@@ -6,3 +6,8 @@ export function printable(text: string): string {
 export function printOutcome(outcome: string, what: string): void {
   console.log(`${outcome.padEnd(8)} ${what}`);
 }
+
+export function printStranded(revisions: string[]): void {
+  if (revisions.length > 0)
+    console.error(`These routed Revisions were left without a pod or a direct address: ${revisions.join(", ")}`);
+}

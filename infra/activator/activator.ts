@@ -6,15 +6,17 @@ import { LABEL } from "../../shared/api/metadata.ts";
 import { messageOf, UserError } from "../../shared/errors.ts";
 import type { Log } from "../../shared/log.ts";
 import type { ClusterApi } from "../../shared/port.ts";
+import type { Key } from "../../shared/queue/keys.ts";
 import type { Meter } from "../../shared/scaling/meter.ts";
 import { listen } from "../http/json-server.ts";
 import { poll } from "../poll.ts";
 import type { Watchable } from "../relay/watchable.ts";
 import { Dispatcher, type Room } from "./dispatcher.ts";
+import { revisionNamed } from "./facts.ts";
 import { Fleet } from "./fleet.ts";
 import { followInventory } from "./inventory.ts";
 import { idOf, type Member, type Ports } from "./members.ts";
-import { LoadMeter, type MeterOptions } from "./meter.ts";
+import { LoadMeter } from "./meter.ts";
 import { type Network, realNetwork } from "./network.ts";
 import { PeerClient, reportListener } from "./peers.ts";
 import { type Proxy as ProxyServer, startProxy } from "./proxy/server.ts";
@@ -23,6 +25,8 @@ import { Roster } from "./roster.ts";
 const TICK_MS = 1000;
 /** From a change of Endpoints until gateways have acted on it. */
 const GATEWAY_LAG_MS = 5000;
+/** An address that nobody rewrites must not hold a drain up for ever. */
+const READDRESSED_WITHIN_MS = 120_000;
 
 export interface ActivatorOptions {
   /** Where gateways and the other replicas reach this one. */
@@ -34,6 +38,8 @@ export interface ActivatorOptions {
   network?: Network;
   room?: Room;
 }
+
+type Wake = (key: Key, cause: string) => void;
 
 export interface Surroundings {
   api: ClusterApi & Watchable;
@@ -53,7 +59,7 @@ export class Activator {
   readonly #peerClient = new PeerClient();
   readonly #peerServer: http.Server;
   #proxy: ProxyServer | undefined;
-  #meter: LoadMeter | undefined;
+  #term: { meter: LoadMeter; wake: Wake } | undefined;
 
   /** Resolves once it knows every pod, listens, and is listed. */
   static async start(options: ActivatorOptions, surroundings: Surroundings): Promise<Activator> {
@@ -89,6 +95,7 @@ export class Activator {
       onChange: () => {
         this.dispatcher.setMembers(this.roster.members ?? [], this.id);
         exchange(true);
+        this.readdressBusy();
         onMembers();
       },
     });
@@ -98,7 +105,7 @@ export class Activator {
       standing: () => this.dispatcher.standing(),
       read: (peer, hurry) => this.#peerClient.read(network.locate(peer.ip, peer.ports.peers), hurry),
       onAgreement: (askedAt, others) => this.dispatcher.grant(askedAt, others),
-      onRound: () => this.#meter?.reviewStarved(),
+      onRound: () => this.#term?.meter.reviewStarved(),
       log,
     });
     this.#peerServer = http.createServer(
@@ -107,7 +114,11 @@ export class Activator {
         () => exchange(false),
       ),
     );
-    const inventory = followInventory(api, this.dispatcher, { onPods: (key) => this.#meter?.review(key), log, signal });
+    const inventory = followInventory(api, this.dispatcher, {
+      onPods: (key) => this.#term?.meter.review(key),
+      log,
+      signal,
+    });
     this.#listed = Promise.all([this.roster.follower, ...inventory].map((follower) => follower.listed));
   }
 
@@ -115,8 +126,11 @@ export class Activator {
     return idOf(this.self);
   }
 
-  get hasReadyPeer(): boolean {
-    return this.roster.members?.some((member) => !member.draining && idOf(member) !== this.id) ?? false;
+  /** It is draining, and another replica is not. */
+  get relieved(): boolean {
+    return (
+      this.self.draining && (this.roster.members ?? []).some((other) => !other.draining && idOf(other) !== this.id)
+    );
   }
 
   /** Whether this replica is listed, and the other is not or is draining before it. */
@@ -126,14 +140,24 @@ export class Activator {
   }
 
   /** The meter for one term as leader. */
-  meterFor(term: AbortSignal, wake: MeterOptions["wake"]): Meter {
-    const lane: MeterOptions["lane"] = (key) => this.dispatcher.lane(key);
-    const meter = new LoadMeter({ tally: this.#fleet.tally, lane, wake, now: () => performance.now() });
-    this.#meter = meter;
+  meterFor(term: AbortSignal, wake: Wake): Meter {
+    const meter = new LoadMeter({
+      tally: this.#fleet.tally,
+      lane: (key) => this.dispatcher.lane(key),
+      wake: (key) => wake({ kind: "pod-autoscaler", ...revisionNamed(key) }, "its load changed"),
+      now: () => performance.now(),
+    });
+    this.#term = { meter, wake };
     term.addEventListener("abort", () => {
-      if (this.#meter === meter) this.#meter = undefined;
+      if (this.#term?.meter === meter) this.#term = undefined;
     });
     return meter;
+  }
+
+  /** A change of the replicas reaches every Revision's address in the background. Those in use should not wait. */
+  readdressBusy(): void {
+    for (const key of this.#fleet.tally.recent())
+      this.#term?.wake({ kind: "serverless-service", ...revisionNamed(key) }, "the activators changed");
   }
 
   /** Asks to be sent nothing new, and resolves when the last request has ended, or after `withinMs`. */
@@ -144,8 +168,10 @@ export class Activator {
     // The next round does it, if this cannot.
     await this.roster.put(this.id, this.self).catch(() => {});
     if (inUse) {
-      while (this.roster.members && performance.now() < deadline && (await this.#isPublished()))
-        await sleep(TICK_MS / 2);
+      await poll(
+        Math.min(withinMs, READDRESSED_WITHIN_MS),
+        async () => !this.roster.members || !(await this.#isPublished()),
+      );
       // A connection made through a Service's own address would otherwise stay here whatever its Endpoints say.
       await sleep(Math.min(GATEWAY_LAG_MS / 2, deadline - performance.now()));
       this.#proxy?.windDown();
@@ -184,7 +210,7 @@ export class Activator {
       await this.#fleet.exchange();
       const now = performance.now();
       const samples = this.#fleet.tally.take(now - last);
-      this.#meter?.record(samples, this.#fleet.complete);
+      this.#term?.meter.record(samples, this.#fleet.complete);
       last = now;
     }
   }

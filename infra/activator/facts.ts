@@ -5,7 +5,7 @@ import { ANNOTATION, createdAt, LABEL } from "../../shared/api/metadata.ts";
 import { USER_PORT } from "../../shared/api/names.ts";
 import type { Resource } from "../../shared/api/schema.ts";
 import type { Revision } from "../../shared/api/serving.ts";
-import type { Timeouts } from "./gate.ts";
+import type { RevisionName, Timeouts } from "./gate.ts";
 import { type Check, checksOf } from "./readiness.ts";
 
 /** For a Revision that admission has not defaulted. */
@@ -33,6 +33,11 @@ export interface PodFacts {
 
 export function revisionKey({ namespace, name }: { namespace?: string; name?: string }): string {
   return `${namespace}/${name}`;
+}
+
+export function revisionNamed(key: string): RevisionName {
+  const [namespace = "", name = ""] = key.split("/");
+  return { namespace, name };
 }
 
 export function revisionKeyOfPod({ metadata: { namespace, labels } }: Resource): string {

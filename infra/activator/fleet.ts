@@ -25,7 +25,6 @@ export class Fleet {
   /** Whether every replica answered in the last round. */
   complete = false;
   readonly #options: FleetOptions;
-  readonly #id: string;
   readonly #silentSince = new Map<string, number>();
   #last = Promise.resolve();
   /** The round that has been asked for and has not begun. */
@@ -36,7 +35,11 @@ export class Fleet {
 
   constructor(options: FleetOptions) {
     this.#options = options;
-    this.#id = idOf(options.self);
+  }
+
+  /** Not fixed at the start, since a port may be chosen only when the replica listens. */
+  get #id(): string {
+    return idOf(this.#options.self);
   }
 
   report(): Report {

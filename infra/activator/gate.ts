@@ -30,9 +30,9 @@ export interface Place {
   readonly timeouts: Timeouts;
   /**
    * Calls `onTurn` once, perhaps before it returns. To call this again says that the last destination could not be
-   * connected to, and asks for another.
+   * connected to, and asks for another. There is none if the Revision has been deleted.
    */
-  wait(onTurn: (destination: Destination) => void): void;
+  wait(onTurn: (destination: Destination | undefined) => void): void;
   /** Frees the place, whatever became of the request. May be repeated. */
   leave(): void;
 }

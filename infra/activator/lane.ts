@@ -30,7 +30,7 @@ export interface Road {
 
 interface Ticket {
   arrival: Arrival;
-  onTurn: (destination: Destination) => void;
+  onTurn: (destination: Destination | undefined) => void;
   holds: Backend | Sharer | undefined;
   left: boolean;
 }
@@ -187,7 +187,7 @@ export class Lane {
         const sharer = pod ? undefined : this.#betterPlaced();
         if (sharer && ticket.arrival.hops >= MOST_HOPS) continue;
         const destination = pod?.destination ?? sharer?.destinations?.[ticket.arrival.protocol];
-        if (!destination) break;
+        if (!destination && this.revision) break;
         if (pod) pod.open++;
         if (sharer) this.#countPassedOn(sharer, 1);
         ticket.holds = pod ?? sharer;

@@ -14,7 +14,7 @@ const ORPHAN_KEPT_MS = 60_000;
 export interface MeterOptions {
   tally: Pick<Tally, "open" | "busy" | "isDrained">;
   lane(key: string): Pick<Lane, "retiring" | "hasUsablePod"> | undefined;
-  wake(namespace: string, name: string): void;
+  wake(key: string): void;
   now(): number;
 }
 
@@ -49,10 +49,12 @@ export class LoadMeter implements Meter {
   /** Takes one second's averages. They are `complete` if no replica's counts are missing. */
   record(samples: Map<string, Sample>, complete: boolean): void {
     const now = this.#options.now();
-    for (const [key, { decider, readAt }] of this.#subscriptions) {
+    for (const [key, { decider, pods, readAt }] of this.#subscriptions) {
       if (!this.#options.lane(key) && now - readAt > ORPHAN_KEPT_MS) this.#subscriptions.delete(key);
       decider.record(samples.get(key) ?? IDLE, now, complete);
       this.review(key);
+      // A wake that failed is otherwise left to a back-off that grows to minutes.
+      if (pods.replicas === 0 && this.#options.tally.open(key) > 0) this.#options.wake(key);
     }
   }
 
@@ -62,7 +64,7 @@ export class LoadMeter implements Meter {
       if (this.#options.lane(key)?.hasUsablePod !== false) continue;
       // A new leader works through every PodAutoscaler in the background, and this one should not wait its turn.
       if (this.#subscriptions.has(key)) this.review(key);
-      else this.#wake(key);
+      else this.#options.wake(key);
     }
   }
 
@@ -72,7 +74,7 @@ export class LoadMeter implements Meter {
     const reading = this.#reading(key, subscription);
     if (sameReading(reading, subscription.told)) return;
     subscription.told = reading;
-    this.#wake(key);
+    this.#options.wake(key);
   }
 
   #reading(key: string, { decider, policy, pods }: Subscription): Reading {
@@ -83,11 +85,6 @@ export class LoadMeter implements Meter {
       retiring,
       drained: retiring.filter((uid) => tally.isDrained(uid)),
     };
-  }
-
-  #wake(key: string): void {
-    const [namespace = "", name = ""] = key.split("/");
-    this.#options.wake(namespace, name);
   }
 }
 

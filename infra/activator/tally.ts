@@ -43,6 +43,11 @@ export class Tally {
     return open;
   }
 
+  /** The Revisions that had a request lately. */
+  recent(): Set<string> {
+    return new Set([...this.#latest.values()].flatMap(({ loads }) => Object.keys(loads)));
+  }
+
   /** The Revisions that have a request open somewhere. */
   busy(): Set<string> {
     const loads = [...this.#latest.values()].flatMap(({ loads }) => Object.entries(loads));

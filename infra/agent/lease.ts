@@ -29,6 +29,8 @@ export interface ElectionOptions {
   lead(term: AbortSignal): Promise<unknown>;
   /** Whether the holder is known to have gone, so that nobody need wait for its Lease to expire. */
   hasLeft?(holder: string): boolean;
+  /** Whether to leave the Lease to others for now. */
+  standsAside?(): boolean;
   log: Log;
   /** Default 15 s. */
   durationMs?: number;
@@ -71,7 +73,7 @@ export class Election {
       this.#pause = new AbortController();
       let pauseMs = this.#durationMs / 5;
       try {
-        const holds = await this.#tryToHold();
+        const holds = !this.#options.standsAside?.() && (await this.#tryToHold());
         this.#lastAnswer = performance.now();
         warned = false;
         await (holds ? this.#continueTerm() : this.#endTerm());

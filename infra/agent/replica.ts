@@ -79,6 +79,8 @@ export async function startReplica(options: ReplicaOptions): Promise<Replica> {
     log,
     identity: activator?.id ?? options.identity,
     hasLeft: (holder) => activator?.outlasts(holder) ?? false,
+    // The last replica leads to the end: it has to point every Revision's address past itself.
+    standsAside: () => activator?.relieved ?? false,
     lead: (term) => Promise.all([options.lead?.(term), hostFunctions(options, activator, term)]),
   });
   election = running;
@@ -87,8 +89,6 @@ export async function startReplica(options: ReplicaOptions): Promise<Replica> {
     election,
     activator,
     async stop(withinMs) {
-      // The last replica leads to the end: it has to point every Revision's address past itself.
-      if (activator?.hasReadyPeer) resigning.abort();
       await activator?.drain(withinMs);
       resigning.abort();
       await Promise.all([ended, activator?.stop()]);
@@ -102,13 +102,13 @@ async function hostFunctions(
   term: AbortSignal,
 ): Promise<void> {
   if (profile.inAgent.length === 0) return;
-  let engine: Engine | undefined;
-  const meter = activator?.meterFor(term, (namespace, name) => {
-    const message = messageFor(cluster, { kind: "pod-autoscaler", namespace, name }, "its load changed");
-    void engine?.queue.publish([{ message }]);
+  const meter = activator?.meterFor(term, (key, cause) => {
+    void starting.then(({ queue }) => queue.publish([{ message: messageFor(cluster, key, cause) }]));
   });
   const hosted = { profile: insideAgent(profile), triggers: HOSTED_TRIGGERS };
-  engine = await startEngine({ ...hosted, cluster, api, functions, meter, log });
+  const starting: Promise<Engine> = startEngine({ ...hosted, cluster, api, functions, meter, log });
+  const engine = await starting;
+  activator?.readdressBusy();
   if (!term.aborted) await once(term, "abort");
   await engine.stop();
 }

@@ -16,7 +16,7 @@ import { detach as detachCluster } from "../install/uninstall.ts";
 import { readJsonVariable } from "../json-variable.ts";
 import { KubernetesClient } from "../kubernetes/client.ts";
 import { type KubeconfigOptions, kubeconfigText, loadKubeconfig } from "../kubernetes/kubeconfig.ts";
-import { printOutcome } from "../terminal.ts";
+import { printOutcome, printStranded } from "../terminal.ts";
 
 /** Speaks the protocol of Terraform's `external` data source: JSON in, JSON out. */
 export async function bundle(): Promise<void> {
@@ -47,7 +47,7 @@ export async function detach(): Promise<void> {
       printOutcome,
     );
     console.log(`The cluster ${settings.cluster} is detached. Its applications keep running.`);
-    if (stranded.length > 0) console.error(`These routed Revisions have no pod to serve them: ${stranded.join(", ")}`);
+    printStranded(stranded);
   } catch (error) {
     if (!(error instanceof UserError || error instanceof ApiError)) throw error;
     if (process.env.KNAP_SKIP_UNREACHABLE !== "1") {

@@ -18,7 +18,7 @@ import { createLog } from "../log.ts";
 import { HttpImageRegistry } from "../registry/registry.ts";
 import { type Runner, runnerRights, startRunner } from "../runner.ts";
 import { runSandbox, type SandboxOptions } from "../sandbox/sandbox.ts";
-import { printOutcome } from "../terminal.ts";
+import { printOutcome, printStranded } from "../terminal.ts";
 
 interface ClusterOptions extends KubeconfigOptions {
   profile: string;
@@ -123,13 +123,13 @@ async function carryOut(steps: Step[], { dryRun }: { dryRun?: boolean }, conclus
 
 export async function uninstall(options: KubeconfigOptions & { deleteApplications?: boolean }): Promise<void> {
   const client = new KubernetesClient(loadKubeconfig(options));
-  await uninstallParts(client, options.deleteApplications ?? false, printOutcome);
+  printStranded(await uninstallParts(client, options.deleteApplications ?? false, printOutcome));
   console.log(`Uninstalled from ${client.connection.server}.`);
 }
 
 const ACTIVATOR_NOTES: Record<Runner["activator"], string> = {
   here: ", activator in this process",
-  agent: ", activator in the cluster's agent",
+  agent: ", activator elsewhere",
   knative: "",
   none: ", no activator and so no scaling with load (see knap install --agent)",
 };

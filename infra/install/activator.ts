@@ -8,6 +8,7 @@ import { UserError } from "../../shared/errors.ts";
 import { may, type Right } from "../../shared/function.ts";
 import type { ClusterApi } from "../../shared/port.ts";
 import { membersIn } from "../activator/members.ts";
+import { PeerClient } from "../activator/peers.ts";
 import { poll } from "../poll.ts";
 import { installParts, isInstalledByKnap, type Report, remove } from "./install.ts";
 
@@ -21,7 +22,7 @@ const metadata = { namespace: SYSTEM_NAMESPACE, name: ACTIVATOR_SERVICE };
 /** The replicas list themselves in the Endpoints. */
 export async function installActivatorService(api: ClusterApi, report: Report): Promise<void> {
   const live = await api.get(CoreService, SYSTEM_NAMESPACE, ACTIVATOR_SERVICE);
-  if (live && !isInstalledByKnap(live)) {
+  if (live && !isOurs(live)) {
     throw new UserError(
       `The Service ${SYSTEM_NAMESPACE}/${ACTIVATOR_SERVICE} is not knap's. Delete it if Knative's activator has gone, or use the profile drop-in.`,
     );
@@ -43,6 +44,8 @@ export async function installActivatorService(api: ClusterApi, report: Report): 
  * Names those for which a running agent had not managed that in time.
  */
 export async function retireActivator(api: ClusterApi, report: Report, withinMs = 120_000): Promise<string[]> {
+  const service = await api.get(CoreService, SYSTEM_NAMESPACE, ACTIVATOR_SERVICE);
+  if (service && !isOurs(service)) return [];
   const endpoints = await api.get(Endpoints, SYSTEM_NAMESPACE, ACTIVATOR_SERVICE);
   const removed = [await removeOwn(api, Endpoints, report), await removeOwn(api, CoreService, report)];
   if (!removed.includes(true)) return [];
@@ -52,6 +55,22 @@ export async function retireActivator(api: ClusterApi, report: Report, withinMs 
     return dependent.length === 0;
   });
   return dependent;
+}
+
+/** Whether any listed replica answers from here. */
+export async function activatorRuns(api: ClusterApi): Promise<boolean> {
+  const members = membersIn(await api.get(Endpoints, SYSTEM_NAMESPACE, ACTIVATOR_SERVICE));
+  const client = new PeerClient();
+  const answers = await Promise.allSettled(
+    members.map(({ ip, ports }) => client.read({ host: ip, port: ports.peers }, false)),
+  );
+  client.close();
+  return answers.some(({ status }) => status === "fulfilled");
+}
+
+/** Applying Knative's manifests over ours keeps our mark, but adds a selector. */
+function isOurs(service: CoreService): boolean {
+  return isInstalledByKnap(service) && !service.spec.selector;
 }
 
 async function removeOwn(api: ClusterApi, kind: Kind, report: Report): Promise<boolean> {

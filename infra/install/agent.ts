@@ -10,7 +10,7 @@ import type { Catalog } from "../catalog.ts";
 import type { Attachment } from "../cloud/attachment.ts";
 import { profileNamed } from "../environment.ts";
 import { selfSignedCertificate } from "../tls.ts";
-import type { Part } from "./kinds.ts";
+import { type Part, PodDisruptionBudget } from "./kinds.ts";
 import { accountParts } from "./rbac.ts";
 
 export const AGENT_NAME = "knap-agent";
@@ -52,6 +52,7 @@ export function agentParts(plan: AgentPlan, bundle: Buffer, { functions }: Catal
     ...accountParts(AGENT_NAME, rights),
     { kind: ConfigMap, object: { metadata, data, binaryData: { "agent.mjs.gz": bundle.toString("base64") } } },
     { kind: CoreService, object: { metadata: { ...metadata, labels }, spec: { selector: labels, ports } } },
+    { kind: PodDisruptionBudget, object: { metadata, spec: { maxUnavailable: 1, selector: { matchLabels: labels } } } },
     {
       kind: Deployment,
       object: { metadata, spec: { replicas: agent.replicas, selector: { matchLabels: labels }, template } },

@@ -22,6 +22,7 @@ export const Role = kindNamed(RBAC, "Role", "roles");
 export const RoleBinding = kindNamed(RBAC, "RoleBinding", "rolebindings");
 export const ClusterRole = kindNamed(RBAC, "ClusterRole", "clusterroles", true);
 export const ClusterRoleBinding = kindNamed(RBAC, "ClusterRoleBinding", "clusterrolebindings", true);
+export const PodDisruptionBudget = kindNamed("policy/v1", "PodDisruptionBudget", "poddisruptionbudgets");
 export const MutatingWebhooks = kindNamed(
   ADMISSION,
   "MutatingWebhookConfiguration",

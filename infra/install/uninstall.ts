@@ -30,6 +30,7 @@ import {
   CustomResourceDefinition,
   MutatingWebhooks,
   type Part,
+  PodDisruptionBudget,
   Role,
   RoleBinding,
   ValidatingWebhooks,
@@ -56,7 +57,12 @@ const ACCESS_KINDS: Kind[] = [ClusterRoleBinding, RoleBinding, ClusterRole, Role
 export async function detach(api: ClusterApi, report: Report): Promise<string[]> {
   const stranded = await retireActivator(api, report);
   await removeInstalled(api, [ValidatingWebhooks, MutatingWebhooks], MANAGED_BY_KNAP, report);
-  await removeInstalled(api, [Deployment, ...ACCESS_KINDS, CoreService, ConfigMap], ATTACHED, report);
+  await removeInstalled(
+    api,
+    [PodDisruptionBudget, Deployment, ...ACCESS_KINDS, CoreService, ConfigMap],
+    ATTACHED,
+    report,
+  );
   await removeNamed(api, Lease, LEASE_NAME, report);
   if (await knativeControllerRuns(api)) return stranded;
   // Last, since a function would put its finalizer back for as long as it has the right to.
@@ -65,8 +71,8 @@ export async function detach(api: ClusterApi, report: Report): Promise<string[]>
   return stranded;
 }
 
-/** Removes all that knap installed. What was there before it stays, and so does what Knative has taken over. */
-export async function uninstall(api: ClusterApi, deleteApplications: boolean, report: Report): Promise<void> {
+/** Removes all that knap installed. What was there before it stays, and so does what Knative has taken over. Answers as `detach`. */
+export async function uninstall(api: ClusterApi, deleteApplications: boolean, report: Report): Promise<string[]> {
   if (await api.get(ConfigMap, SYSTEM_NAMESPACE, RECORD_NAME)) {
     throw new UserError(
       "This cluster was taken over from Knative, and would be left with no control plane. Run `knap handback` first.",
@@ -78,14 +84,15 @@ export async function uninstall(api: ClusterApi, deleteApplications: boolean, re
   if (!deleteApplications) await refuseIfInUse(api, kinds);
 
   // While the agent still has its rights. Applications that are about to be deleted need not be waited for.
-  await retireActivator(api, report, kinds.length > 0 ? 0 : undefined);
+  const stranded = await retireActivator(api, report, kinds.length > 0 ? 0 : undefined);
   await removeInstalled(api, ACCESS_KINDS, MANAGED_BY_KNAP, report);
   await detach(api, report);
   await removeNamed(api, ConfigMap, SNAPSHOT_NAME, report);
-  if (handedBack) return;
+  if (handedBack) return [];
   await deleteObjectsOf(api, kinds);
   await removeInstalled(api, [CustomResourceDefinition, ConfigMap], MANAGED_BY_KNAP, report);
   if (await namespaceIsEmpty(api)) await removeInstalled(api, [Namespace], MANAGED_BY_KNAP, report);
+  return kinds.length > 0 ? [] : stranded;
 }
 
 async function refuseIfInUse(api: ClusterApi, kinds: Kind[]): Promise<void> {

@@ -4,7 +4,7 @@ import type { Log } from "../../../shared/log.ts";
 import type { Destination } from "../gate.ts";
 import type { Entry } from "./entry.ts";
 import type { RawHeaders } from "./headers.ts";
-import { IDLE, LATE, MALFORMED, NO_ANSWER, type Reply } from "./replies.ts";
+import { IDLE, LATE, MALFORMED, NO_ANSWER, type Reply, UNKNOWN } from "./replies.ts";
 
 const LONGEST_TIMER_MS = 2 ** 31 - 1;
 
@@ -92,6 +92,7 @@ export abstract class Exchange {
   private wait(): void {
     this.entry.place.wait((destination) => {
       if (this.over) return;
+      if (!destination) return this.fail(UNKNOWN);
       try {
         this.forward(destination);
       } catch (error) {

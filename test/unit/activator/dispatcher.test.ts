@@ -40,6 +40,13 @@ describe("holding requests", () => {
     expect(dispatcher.lane(KEY)).toBeUndefined();
   });
 
+  test("those that wait for a Revision are turned away when it is deleted", () => {
+    const { dispatcher, sendMany } = serving(0, []);
+    const requests = sendMany(2);
+    dispatcher.setRevision(KEY, undefined);
+    expect([placesOf(requests), dispatcher.totals.waiting]).toEqual([["nowhere", "nowhere"], 0]);
+  });
+
   test.for([{ retiring: true }, { deleted: true }, { ip: undefined }, { revisionUid: "an earlier one" }])(
     "a pod with %o gets none",
     (facts) => expect(placesOf(serving(0, [pod("p", facts)]).sendMany(1))).toEqual(["waiting"]),

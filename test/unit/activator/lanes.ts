@@ -29,7 +29,7 @@ export function send(dispatcher, { to = APP, hops = 0 } = {}) {
     end: () => place.leave(),
     again() {
       request.at = undefined;
-      place.wait(({ host }) => Object.assign(request, { at: host }));
+      place.wait((destination) => Object.assign(request, { at: destination?.host ?? "nowhere" }));
     },
   };
   request.again();

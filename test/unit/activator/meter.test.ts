@@ -16,7 +16,7 @@ function metered() {
       isDrained: (uid) => world.drained.includes(uid),
     },
     lane: () => world.lane,
-    wake: (namespace, name) => world.wakes.push(`${namespace}/${name}`),
+    wake: (key) => world.wakes.push(key),
     now: () => world.now,
   });
   const pass = (seconds, complete = true) => {
@@ -40,7 +40,17 @@ test("a request at zero wakes the autoscaler once, without waiting for the next 
   expect([world.wakes, read(0).wanted]).toEqual([[KEY], 1]);
 });
 
-test("so does one for a Revision that a new leader has not come to yet", () => {
+test("it is woken again each second for as long as that request has no pod coming", () => {
+  const { world, pass, read } = metered();
+  world.open = 1;
+  read(0);
+  pass(2);
+  read(1);
+  pass(2);
+  expect(world.wakes).toEqual([KEY, KEY]);
+});
+
+test("a request wakes an autoscaler that a new leader has not come to yet", () => {
   const { world, meter } = metered();
   world.open = 1;
   meter.reviewStarved();

@@ -1,0 +1,112 @@
+// Real activators on loopback, with the real autoscaler, on the in-memory cluster.
+import { expect, onTestFinished, test, vi } from "vitest";
+import { catalog } from "../../../functions/catalog.ts";
+import { startReplica } from "../../../infra/agent/replica.ts";
+import { startEngine } from "../../../infra/engine.ts";
+import { installActivatorService, retireActivator } from "../../../infra/install/activator.ts";
+import { clusterWithAdmission } from "../../../infra/memory/admission.ts";
+import { simulatedDeployments, simulatedEndpoints } from "../../../infra/simulated/controllers.ts";
+import { configureSimulatedGateway, simulatedGateway } from "../../../infra/simulated/gateway.ts";
+import { simulatedKubelet } from "../../../infra/simulated/kubelet.ts";
+import { startSimulatedNetwork } from "../../../infra/simulated/network.ts";
+import { runSimulators } from "../../../infra/simulated/simulator.ts";
+import { isReady } from "../../../shared/api/conditions.ts";
+import { outsideAgent, standalone } from "../../../shared/profile.ts";
+import { configMap, KINDS } from "../../support/objects.ts";
+import { quietLog as log } from "../../support/table.ts";
+
+const eventually = (check) => vi.waitFor(check, { timeout: 30_000, interval: 10 });
+const noReport = () => {};
+
+/** A Ready Service with a limit and no pod, and nothing running but the replicas. */
+async function atZero(count) {
+  const api = clusterWithAdmission(catalog.admission);
+  await configureSimulatedGateway(api);
+  await api.create(KINDS.ConfigMap, configMap("config-autoscaler", { "allow-zero-initial-scale": "true" }));
+  await installActivatorService(api, noReport);
+  const simulators = [simulatedDeployments, simulatedEndpoints, simulatedKubelet, simulatedGateway];
+  onTestFinished(
+    runSimulators(
+      api,
+      simulators.map((simulate) => simulate(api)),
+      log,
+    ),
+  );
+  const { activator, request, close } = await startSimulatedNetwork(api);
+  onTestFinished(close);
+  const common = { cluster: "test", api, functions: catalog.functions, log };
+  const join = async () => {
+    const replica = await startReplica({ ...common, profile: standalone, activator, identity: "unused" });
+    onTestFinished(() => replica.stop(0));
+    return replica;
+  };
+  const replicas = [];
+  while (replicas.length < count) replicas.push(await join());
+
+  const cloud = await startEngine({ ...common, profile: outsideAgent(standalone) });
+  const template = {
+    metadata: { annotations: { "autoscaling.knative.dev/initial-scale": "0" } },
+    spec: { containerConcurrency: 1, containers: [{ image: "example.com/app" }] },
+  };
+  await api.create(KINDS.Service, { metadata: { namespace: "default", name: "app" }, spec: { template } });
+  await eventually(async () => expect(isReady(await api.get(KINDS.Service, "default", "app"))).toBe(true));
+  await cloud.stop();
+  expect(await api.list(KINDS.Pod, "default")).toEqual([]);
+  const addresses = async () =>
+    (await api.get(KINDS.Endpoints, "default", "app-00001")).subsets?.flatMap(({ addresses }) =>
+      addresses.map(({ ip }) => ip),
+    );
+  return { api, replicas, join, addresses, status: async () => (await request("app.default.example.com")).status };
+}
+
+test("a request wakes a Revision with no function outside the agent running", async () => {
+  const { status } = await atZero(2);
+  expect(await Promise.all([status(), status(), status()])).toEqual([200, 200, 200]);
+});
+
+test("a request that comes while a new leader is still listing is not forgotten", async () => {
+  const { api, replicas, join, status } = await atZero(1);
+  const successor = await join();
+  const listScope = api.listScope.bind(api);
+  let finishListing = null;
+  const listing = new Promise((resolve) => {
+    finishListing = resolve;
+  });
+  vi.spyOn(api, "listScope").mockImplementation(async (scope) => {
+    if (scope.kind === KINDS.Deployment) await listing;
+    return listScope(scope);
+  });
+  await replicas[0].stop(0);
+  const ports = async () =>
+    (await api.get(KINDS.Endpoints, "default", "app-00001")).subsets.map(({ ports }) => ports[0].port);
+  await eventually(async () => expect(await ports()).toEqual([successor.activator.self.ports.http1]));
+  const answer = status();
+  await eventually(() => expect(successor.activator.dispatcher.totals.waiting).toBe(1));
+  finishListing();
+  expect(await answer).toBe(200);
+});
+
+test("replicas that stop together still point the address at the pods", async () => {
+  const { replicas, addresses, status } = await atZero(2);
+  await status();
+  for (const replica of replicas) void replica.stop(2000);
+  await eventually(async () => expect(await addresses()).toEqual(["198.18.0.2"]));
+});
+
+test("retiring the activator leaves a routed Revision with a pod of its own", async () => {
+  const { api, addresses } = await atZero(1);
+  expect(await retireActivator(api, noReport)).toEqual([]);
+  expect(await addresses()).toEqual(["198.18.0.2"]);
+});
+
+test("a Service that Knative's manifests have taken over is not retired", async () => {
+  const api = clusterWithAdmission(catalog.admission);
+  await installActivatorService(api, noReport);
+  const [service] = await api.list(KINDS.CoreService, undefined);
+  await api.update(KINDS.CoreService, { ...service, spec: { ...service.spec, selector: { app: "activator" } } });
+  await retireActivator(api, noReport);
+  expect(
+    [await api.list(KINDS.CoreService, undefined), await api.list(KINDS.Endpoints, undefined)].flat(),
+  ).toHaveLength(2);
+  await expect(installActivatorService(api, noReport)).rejects.toThrow("is not knap's");
+});
