@@ -25,6 +25,7 @@ export default defineConfig({
       withPrograms("integration", 1, 2),
       withPrograms("e2e", 2),
       withPrograms("cloud", 3),
+      withPrograms("resilience", 4),
     ],
   },
 });
