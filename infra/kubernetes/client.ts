@@ -4,7 +4,7 @@ import { describeProblems, schemaProblems } from "../../shared/api/problems.ts";
 import { type Kind, type Resource, resource } from "../../shared/api/schema.ts";
 import { ApiError } from "../../shared/errors.ts";
 import { definedEntries, isRecord, type StringMap, withoutNulls } from "../../shared/json.ts";
-import type { ClusterApi } from "../../shared/port.ts";
+import type { ClusterApi, ListOptions } from "../../shared/port.ts";
 import { parseJson } from "../../shared/text/json.ts";
 import type { Listing, Scope, Watchable, WatchEvent } from "../relay/watchable.ts";
 import { Connection, type KubeconfigSource } from "./connection.ts";
@@ -46,14 +46,23 @@ export class KubernetesClient implements ClusterApi, Watchable {
     return answer === undefined ? undefined : parse(kind, answer);
   }
 
-  async list<T extends Resource>(kind: Kind<T>, namespace: string | undefined, labels: StringMap = {}): Promise<T[]> {
-    const labelSelector = Object.entries(labels)
-      .map(([key, value]) => `${key}=${value}`)
-      .join(",");
-    const { items } = await this.#listPages(kind, namespace, labelSelector, "application/json", (item) =>
-      parse(kind, item),
-    );
-    return items;
+  async list<T extends Resource>(
+    kind: Kind<T>,
+    namespace: string | undefined,
+    labels: StringMap = {},
+    { fields = {}, unreadable }: ListOptions = {},
+  ): Promise<T[]> {
+    const selectors = { labelSelector: selectorText(labels), fieldSelector: selectorText(fields) };
+    const { items } = await this.#listPages(kind, namespace, selectors, "application/json", (item) => {
+      try {
+        return [parse(kind, item)];
+      } catch (error) {
+        if (!unreadable) throw error;
+        unreadable(readAs(resource, kind.kind, item));
+        return [];
+      }
+    });
+    return items.flat();
   }
 
   create<T extends Resource>(kind: Kind<T>, object: T, options?: { dryRun?: boolean }): Promise<T> {
@@ -82,8 +91,12 @@ export class KubernetesClient implements ClusterApi, Watchable {
   }
 
   listScope({ kind, namespace, label, whole }: Scope): Promise<Listing> {
-    return this.#listPages(kind, namespace, label, accepting("PartialObjectMetadataList", whole), (item) =>
-      readAs(resource, kind.kind, item),
+    return this.#listPages(
+      kind,
+      namespace,
+      { labelSelector: label || undefined },
+      accepting("PartialObjectMetadataList", whole),
+      (item) => readAs(resource, kind.kind, item),
     );
   }
 
@@ -112,14 +125,14 @@ export class KubernetesClient implements ClusterApi, Watchable {
   async #listPages<T>(
     kind: Kind,
     namespace: string | undefined,
-    labelSelector: string | undefined,
+    selectors: Query,
     accept: string,
     read: (item: unknown) => T,
   ): Promise<{ items: T[]; resourceVersion: string }> {
     const items: T[] = [];
     for (let token: string | undefined; ; ) {
       const path = pathOf(kind, namespace, [], {
-        labelSelector: labelSelector || undefined,
+        ...selectors,
         limit: PAGE_SIZE,
         continue: token,
       });
@@ -143,6 +156,11 @@ export class KubernetesClient implements ClusterApi, Watchable {
       await this.connection.call({ method, path: pathOf(kind, object.metadata.namespace, tail, query), body }),
     );
   }
+}
+
+function selectorText(wanted: StringMap): string | undefined {
+  const terms = Object.entries(wanted).map(([key, value]) => `${key}=${value}`);
+  return terms.join(",") || undefined;
 }
 
 function accepting(metadataKind: string, whole: boolean | undefined): string {

@@ -64,6 +64,17 @@ export class Conditions {
     this.#verdicts.set(READY, combined(this.#dependencies.map((dependency) => this.get(dependency))));
   }
 
+  /** For a condition that Ready does not depend on. Without a verdict, it is left out. */
+  inform(type: string, verdict: Verdict | undefined): void {
+    if (verdict) this.#verdicts.set(type, verdict);
+    else this.#verdicts.delete(type);
+  }
+
+  /** Gives Ready another message, until one of the conditions that it depends on is set. */
+  explain(message: string | undefined): void {
+    this.#verdicts.set(READY, { ...this.get(READY), message });
+  }
+
   /** Makes Unknown each stored failure that this pass has not come to look at again. */
   doubtStoredFailures(): void {
     for (const stored of this.#stored) {

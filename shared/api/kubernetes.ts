@@ -81,6 +81,8 @@ const pod = object({
   spec: podSpec.extend({ terminationGracePeriodSeconds: integer.optional() }).optional(),
   status: fields({
     phase: text,
+    reason: text,
+    message: text,
     podIP: text,
     conditions,
     containerStatuses: z.array(containerStatus),

@@ -37,15 +37,28 @@ export const ANNOTATION = {
   manual: "knap.dev/manual",
   /** On a child: what its owner last asked for. */
   stamp: "knap.dev/applied",
+  /** On a Configuration that was restored: how many generations it had before. */
+  generationOffset: "knap.dev/generation-offset",
   /** On a PodAutoscaler: its Revision has failed and is not worth a pod any longer. */
   abandoned: "knap.dev/abandoned",
+  /** On a PodAutoscaler: its Revision needs a pod, whatever the load, to show that it can start again. */
+  trial: "knap.dev/trial",
+  /** From `knap retry`. A new value wakes the object, and gives a failed Revision a fresh start. */
+  retry: "knap.dev/retry",
   /** On a Pod: since when it gets no new request, because it is about to be scaled away. */
   retiring: "knap.dev/retiring",
 } as const;
 
 /** The annotations that may pass from an object to its children. */
 export function heritableAnnotations({ metadata }: Resource, withheld: readonly string[] = []): StringMap {
-  const ownOnly = [ANNOTATION.lastApplied, ANNOTATION.stamp, ANNOTATION.abandoned, ...withheld];
+  const ownOnly = [
+    ANNOTATION.lastApplied,
+    ANNOTATION.stamp,
+    ANNOTATION.abandoned,
+    ANNOTATION.trial,
+    ANNOTATION.retry,
+    ...withheld,
+  ];
   return omitKeys(metadata.annotations, (key) => ownOnly.includes(key));
 }
 

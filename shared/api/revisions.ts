@@ -5,6 +5,9 @@ import { ANNOTATION, createdAt, isControlledBy, LABEL } from "./metadata.ts";
 import { servingContainer } from "./pod.ts";
 import type { Configuration, Revision } from "./serving.ts";
 
+/** The condition that keeps a failed start of a Revision that once worked. It is there only until a pod is ready. */
+export const ACTIVATION = "ActivationSucceeded";
+
 /** `pending` until a Route uses the Revision, `active` while one does, `reserve` afterwards. */
 export function routingState(revision: Revision): string {
   return revision.metadata.labels?.[LABEL.routingState] ?? "pending";

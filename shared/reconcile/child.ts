@@ -1,10 +1,12 @@
 import { failed, type Verdict, waiting } from "../api/conditions.ts";
 import { ANNOTATION, controllerOf, isControlledBy } from "../api/metadata.ts";
+import { IF_RESTORED, looksRestored, RESTORED } from "../api/restore.ts";
 import { type Kind, type Resource, resourceName } from "../api/schema.ts";
 import { ApiError, messageOf } from "../errors.ts";
 import { definedEntries, differences, sameJson, shortHash, unlessEmpty } from "../json.ts";
+import { changedFields, subjectOf, type Write } from "./brake.ts";
 import type { Pass } from "./pass.ts";
-import { type Labelled, stamped, stampFor, stampOf, withForeignKeys } from "./stamp.ts";
+import { type Labelled, type Stamp, stamped, stampFor, stampOf, withForeignKeys } from "./stamp.ts";
 
 /** How an owner keeps one kind of child. */
 export interface ChildRules<T extends Resource> {
@@ -22,6 +24,8 @@ export interface ChildRules<T extends Resource> {
   announce?: boolean;
   /** Takes a child that Knative made as it is, until something else is wanted of it. */
   adopt?: boolean;
+  /** The owner may be Ready while the brake leaves this child as something else has changed it. */
+  servesAltered?: boolean;
   /** Adds what is set only when the child is created. */
   atBirth?(desired: T): T;
   /** Adds to the desired child what others control in the live one, such as its replicas. */
@@ -70,11 +74,14 @@ export async function applyChild<T extends Resource>(
 ): Promise<T> {
   if (!live) return createChild(pass, owner, rules, stamped(rules.atBirth?.(desired) ?? desired, stampFor(desired)));
   requireOwnership(owner, rules, live);
+  pass.brake.inherit(live);
   try {
-    const update = await planUpdate(pass, rules, desired, live);
-    if (!update) return live;
+    const plan = await planUpdate(pass, rules, desired, live);
+    if (!plan) return live;
     await pass.confirmUnchanged(rules.owner, owner);
-    return await pass.api.update(rules.kind, update);
+    const updated = await pass.api.update(rules.kind, plan.update);
+    pass.brake.wrote(plan.write);
+    return updated;
   } catch (error) {
     throw writeFailure(rules, "UpdateFailed", desired, error);
   }
@@ -86,9 +93,14 @@ export async function createChild<T extends Resource>(
   rules: ChildRules<T>,
   child: T,
 ): Promise<T> {
+  const subject = subjectOf(rules.kind, child);
+  const write = { subject, wish: wishIn(stampOf(child)), repeat: pass.brake.lastWish(subject) !== undefined };
+  const hold = pass.brake.hold(write);
+  if (hold) throw new ChildError(rules.condition, waiting("CreationFailed", hold));
   const created = await pass.api.create(rules.kind, child).catch((error: unknown) => {
     throw writeFailure(rules, "CreationFailed", child, error);
   });
+  pass.brake.wrote({ ...write, fields: [] });
   const message = `Created ${rules.kind.kind} "${child.metadata.name}"`;
   if (rules.announce) await pass.event(owner, { type: "Normal", reason: "Created", message });
   return created;
@@ -120,13 +132,13 @@ export function requireOwnership<T extends Resource>(
 ): void {
   const { name } = child.metadata;
   if (isLeaving(child, owner)) {
-    throw new ChildError(
-      condition,
-      waiting("OutOfDate", `Waiting for the previous ${kind.kind} "${name}" to be deleted.`),
-    );
+    const advice = child.metadata.deletionTimestamp ? "" : ` ${IF_RESTORED}`;
+    const message = `Waiting for the previous ${kind.kind} "${name}" to be deleted.${advice}`;
+    throw new ChildError(condition, waiting("OutOfDate", message));
   }
   if (!isControlledBy(child, owner)) {
-    const message = `${resourceName(kind)} "${name}" exists and belongs to something else. Delete it, or choose another name.`;
+    const trouble = looksRestored(child) ? RESTORED : "belongs to something else. Delete it, or choose another name.";
+    const message = `${resourceName(kind)} "${name}" exists and ${trouble}`;
     throw new ChildError(condition, failed("NotOwned", message));
   }
 }
@@ -137,17 +149,41 @@ async function planUpdate<T extends Resource>(
   rules: ChildRules<T>,
   desired: T,
   live: T,
-): Promise<T | undefined> {
+): Promise<{ update: T; write: Write } | undefined> {
   const next = merged(rules, desired, live);
   const drift = driftFrom(next, live);
   const [stamp, last] = [stampFor(desired), stampOf(live)];
-  if (rules.adopt && !last) return stamped(live, { ...stamp, tolerated: drift });
-  if (!drift) return undefined;
-  if (last?.wanted !== stamp.wanted) return stamped(next, stamp);
-  if (last.tolerated === drift) return undefined;
+  const [subject, wish] = [subjectOf(rules.kind, live), wishIn(stamp)];
+  const sameWish = last?.wanted === stamp.wanted;
+  // Whoever undoes a write may take the stamp back with it, so the owner's ledger is asked too.
+  const repeat = sameWish || pass.brake.lastWish(subject) === wish;
+  const adopting = rules.adopt && !last;
+  if (!adopting && (!drift || (sameWish && last.tolerated === drift))) return void pass.brake.found(subject, wish);
+  if (pass.brake.hold({ subject, wish, repeat }, rules.condition)) return undefined;
+
+  const fields = adopting ? [`metadata.annotations.${ANNOTATION.stamp}`] : changedFields(next, live);
+  const harmless = rules.servesAltered || fields.every((field) => field.startsWith("metadata."));
+  const write = { subject, wish, repeat, fields, harmless };
+  if (adopting) return { update: stamped(live, { ...stamp, tolerated: drift }), write };
+  if (!sameWish) return { update: stamped(next, stamp), write };
+
   // We asked for this before and got something else: a hand edit, or a default or webhook. Only the server knows which.
   const answer = await pass.api.update(rules.kind, next, { dryRun: true });
-  return stamped(next, { ...stamp, tolerated: driftFrom(merged(rules, desired, answer), answer) });
+  const overAnswer = merged(rules, desired, answer);
+  const [tolerated, byServer] = [driftFrom(overAnswer, answer), changedFields(overAnswer, answer)];
+  return {
+    update: stamped(next, { ...stamp, tolerated }),
+    write: {
+      ...write,
+      // Learning a webhook's steady answer undoes nothing, and is part of a healthy deploy.
+      repeat: tolerated !== drift || last.tolerated !== undefined,
+      harmless: harmless || fields.every((field) => byServer.includes(field)),
+    },
+  };
+}
+
+function wishIn(stamp: Stamp | undefined): string {
+  return stamp?.wanted.slice(0, 8) ?? "";
 }
 
 /** The live child with the owner's wishes laid over it. */
@@ -172,7 +208,8 @@ function driftFrom(wanted: Resource, actual: Resource): string | undefined {
   return drift.length > 0 ? shortHash(drift) : undefined;
 }
 
-function writeFailure<T extends Resource>(
+/** What to throw for a write that did not succeed, so that its cause shows in the owner's status. */
+export function writeFailure<T extends Resource>(
   { kind, condition, refusalReason }: ChildRules<T>,
   reason: "CreationFailed" | "UpdateFailed",
   child: T,

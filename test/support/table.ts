@@ -181,7 +181,7 @@ function observed(cluster, rights, faults, hooks, record) {
   };
   return {
     get: (kind, namespace, name) => call("get", kind, namespace, name, () => cluster.get(kind, namespace, name)),
-    list: (kind, namespace, labels) => call("list", kind, namespace, "", () => cluster.list(kind, namespace, labels)),
+    list: (kind, namespace, ...rest) => call("list", kind, namespace, "", () => cluster.list(kind, namespace, ...rest)),
     create: (kind, object) => write("create", kind, object, () => cluster.create(kind, object)),
     update: (kind, object, options) =>
       write(options?.dryRun ? "dry-run" : "update", kind, object, () => cluster.update(kind, object, options)),
