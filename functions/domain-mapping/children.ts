@@ -1,6 +1,6 @@
 import type { Certificate, DomainMapping } from "../../shared/api/domains.ts";
 import { certificateAnnotations, httpOption, ingressAnnotations } from "../../shared/api/exposure.ts";
-import type { Ingress, IngressPath } from "../../shared/api/internal.ts";
+import { type Ingress, type IngressPath, revisionHeaders } from "../../shared/api/internal.ts";
 import { childMetadata, LABEL } from "../../shared/api/metadata.ts";
 import { CLUSTER_LOCAL_DOMAIN, childName } from "../../shared/api/names.ts";
 import { FOR_EXTERNAL_DOMAIN, type Protection } from "../../shared/reconcile/certificate.ts";
@@ -11,18 +11,26 @@ export function childNameOf({ metadata }: DomainMapping): string {
   return childName(metadata.name, "");
 }
 
+interface Backend {
+  /** The Kubernetes Service to send to, in place of the target's. */
+  hop: string | undefined;
+  /** The Revision whose own Kubernetes Service is the target. */
+  revision: string | undefined;
+}
+
 export function buildIngress(
   mapping: DomainMapping,
   { tls, challenges }: Protection,
   network: NetworkSettings,
   defaultClass: string,
+  backend: Backend,
 ): Ingress {
   const { name: domain, namespace = "", uid = "", labels } = mapping.metadata;
   // An issuer may also challenge a shorter name, when the domain is too long to be a certificate's subject.
   const hosts = new Set([domain, ...challenges.map(({ host }) => host)]);
   const rules = [...hosts].map((host) => {
     const proofs = challenges.filter((challenge) => challenge.host === host).map(({ path }) => path);
-    const paths = host === domain ? [...proofs, pathToTarget(mapping)] : proofs;
+    const paths = host === domain ? [...proofs, pathToTarget(mapping, backend)] : proofs;
     return { hosts: [host], visibility: "ExternalIP", http: { paths } };
   });
   return {
@@ -37,12 +45,19 @@ export function buildIngress(
 }
 
 /** A request goes round again under the target's cluster-local name, so the target's own traffic split applies. */
-function pathToTarget({ metadata: { name: domain, namespace }, spec }: DomainMapping): IngressPath {
+function pathToTarget(
+  { metadata: { name: domain, namespace = "" }, spec }: DomainMapping,
+  { hop, revision }: Backend,
+): IngressPath {
   const serviceName = spec?.ref?.name;
-  const appendHeaders = { "K-Original-Host": domain };
+  // Traefik shares a backend's filters among all routes to its Service. Without the headers that a Route sets there,
+  // this route would take them from the Route too, whose clients could then name any Revision.
+  const appendHeaders = { "K-Original-Host": domain, ...(revision && revisionHeaders(namespace, revision)) };
   return {
     rewriteHost: `${serviceName}.${namespace}.${CLUSTER_LOCAL_DOMAIN}`,
-    splits: [{ serviceName, serviceNamespace: namespace, servicePort: 80, percent: 100, appendHeaders }],
+    splits: [
+      { serviceName: hop ?? serviceName, serviceNamespace: namespace, servicePort: 80, percent: 100, appendHeaders },
+    ],
   };
 }
 

@@ -2,6 +2,7 @@ import { currentReadiness, failed } from "../../shared/api/conditions.ts";
 import { Certificate, ClusterDomainClaim, DomainMapping } from "../../shared/api/domains.ts";
 import { httpOptionProblem, wantsCertificates } from "../../shared/api/exposure.ts";
 import { Ingress } from "../../shared/api/internal.ts";
+import { CoreService, Endpoints } from "../../shared/api/kubernetes.ts";
 import { may } from "../../shared/function.ts";
 import {
   certificateRules,
@@ -17,6 +18,7 @@ import { defineReconciler } from "../../shared/reconcile/reconciler.ts";
 import type { NetworkSettings } from "../../shared/settings/networking.ts";
 import { buildCertificate, buildIngress, childNameOf } from "./children.ts";
 import { claimDomain, releaseDomain } from "./claim.ts";
+import { ensureHop, hopNameOf, removeHop } from "./gateway-hop.ts";
 import { resolveTarget, TARGET_KINDS } from "./target.ts";
 
 export const domainMapping = defineReconciler({
@@ -27,6 +29,8 @@ export const domainMapping = defineReconciler({
     may(ClusterDomainClaim, "get", "create", "delete"),
     may(Certificate, "get", "create", "update"),
     may(Ingress, "get", "create", "update"),
+    may(CoreService, "create", "update", "delete"),
+    may(Endpoints, "get", "create", "update"),
     ...TARGET_KINDS.map((kind) => may(kind, "get")),
   ],
   finalizer: { name: "domainmappings.serving.knative.dev", finalize: releaseDomain },
@@ -35,6 +39,7 @@ export const domainMapping = defineReconciler({
     const { namespace, name: domain, generation } = mapping.metadata;
     if (status.observedGeneration !== generation) conditions.set("IngressReady", ingressPending);
     const live = await pass.api.get(Ingress, namespace, childNameOf(mapping));
+    const liveHop = await pass.api.get(CoreService, namespace, hopNameOf(mapping));
     const { network } = await pass.settings();
     const reachedBy = (scheme: string): void => {
       status.url = `${scheme}://${domain}`;
@@ -51,14 +56,16 @@ export const domainMapping = defineReconciler({
     reachedBy(protection.scheme);
 
     // The last good routing stays in place while the target is missing.
-    const target = await resolveTarget(pass.api, mapping);
-    conditions.set("ReferenceResolved", target);
-    if (target.status !== "True") return;
+    const { verdict, revision } = await resolveTarget(pass.api, mapping);
+    conditions.set("ReferenceResolved", verdict);
+    if (verdict.status !== "True") return;
 
     const trouble = httpOptionProblem(mapping);
     if (trouble) return conditions.set("IngressReady", failed("ErrorConfig", trouble));
-    const desired = buildIngress(mapping, protection, network, pass.profile.ingressClass);
+    const hop = await ensureHop(pass, mapping, liveHop, network.ingressClass ?? pass.profile.ingressClass);
+    const desired = buildIngress(mapping, protection, network, pass.profile.ingressClass, { hop, revision });
     const ingress = await applyChild(pass, mapping, ingressRules(DomainMapping), desired, live);
+    if (liveHop && !hop) await removeHop(pass, mapping, liveHop);
     conditions.set("IngressReady", currentReadiness(ingress) ?? ingressPending);
   },
 });

@@ -4,6 +4,8 @@ import {
   type IngressPath,
   type IngressRule,
   type IngressSplit,
+  REVISION_HEADER,
+  revisionHeaders,
   servicePort,
 } from "../../shared/api/internal.ts";
 import { ANNOTATION, childMetadata, LABEL } from "../../shared/api/metadata.ts";
@@ -17,7 +19,6 @@ import { encodeRollouts, type Rollout, rolloutFor } from "./rollout-record.ts";
 import { sharesOf } from "./shares.ts";
 import type { RoutableTarget } from "./targets.ts";
 
-const REVISION_HEADER = "Knative-Serving-Revision";
 const TAG_HEADER = "Knative-Serving-Tag";
 const DEFAULT_ROUTE_HEADER = "Knative-Serving-Default-Route";
 
@@ -118,7 +119,7 @@ function splitsFor(tag: string | undefined, { targets, rollouts, current }: Rout
         serviceNamespace: namespace,
         servicePort: leaving?.servicePort ?? servicePort(protocolOf(revision)).port,
         percent,
-        appendHeaders: { "Knative-Serving-Namespace": namespace, [REVISION_HEADER]: revisionName },
+        appendHeaders: revisionHeaders(namespace, revisionName),
       };
     });
   });

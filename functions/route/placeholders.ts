@@ -5,7 +5,7 @@ import { childMetadata, heritableAnnotations, LABEL } from "../../shared/api/met
 import { Route } from "../../shared/api/serving.ts";
 import { omitKeys } from "../../shared/json.ts";
 import { type ChildRules, ensureChild, pruneChildren } from "../../shared/reconcile/child.ts";
-import { keepAddress } from "../../shared/reconcile/core-service.ts";
+import { GATEWAY_PORT, keepAddress } from "../../shared/reconcile/core-service.ts";
 import type { Pass } from "../../shared/reconcile/pass.ts";
 import type { Host } from "./hosts.ts";
 
@@ -19,8 +19,6 @@ const serviceRules: ChildRules<CoreService> = {
   keepWithdrawnKeys: true,
 };
 const endpointsRules: ChildRules<Endpoints> = { owner: Route, kind: Endpoints, condition: "IngressReady" };
-
-const PORT = { name: "http2", appProtocol: "kubernetes.io/h2c", protocol: "TCP", port: 80 };
 
 export function listPlaceholders({ api }: Pass, { metadata }: Route): Promise<CoreService[]> {
   return api.list(CoreService, metadata.namespace, { [LABEL.route]: metadata.name });
@@ -48,7 +46,7 @@ export async function ensurePlaceholders(
     if (gateway?.ip)
       await ensureChild(pass, route, endpointsRules, {
         metadata,
-        subsets: [{ addresses: [{ ip: gateway.ip }], ports: [PORT] }],
+        subsets: [{ addresses: [{ ip: gateway.ip }], ports: [GATEWAY_PORT] }],
       });
   }
   const unwanted = existing.filter(({ metadata }) => !hosts.some(({ name }) => name === metadata.name));
@@ -56,7 +54,7 @@ export async function ensurePlaceholders(
 }
 
 function specFor(gateway: { ip?: string; domainInternal?: string; domain?: string }): CoreService["spec"] {
-  const common = { sessionAffinity: "None", ports: [{ ...PORT, targetPort: 80 }] };
+  const common = { sessionAffinity: "None", ports: [{ ...GATEWAY_PORT, targetPort: 80 }] };
   if (gateway.ip) return { ...common, type: "ClusterIP", clusterIP: "None" };
   const externalName = gateway.domainInternal || gateway.domain;
   if (externalName) return { ...common, type: "ExternalName", externalName };

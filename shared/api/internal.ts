@@ -103,3 +103,10 @@ export function servicePort(protocol: string | undefined): { name: string; port:
     ? { name: "http2", port: 81, appProtocol: "kubernetes.io/h2c" }
     : { name: "http", port: 80 };
 }
+
+export const REVISION_HEADER = "Knative-Serving-Revision";
+
+/** What a split appends, to tell the activator whose request it is. */
+export function revisionHeaders(namespace: string, revision: string): Record<string, string> {
+  return { "Knative-Serving-Namespace": namespace, [REVISION_HEADER]: revision };
+}

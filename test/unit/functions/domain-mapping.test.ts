@@ -10,7 +10,7 @@ import {
   mappingCertificate,
   mappingIngress,
 } from "../../support/domains.ts";
-import { ago, FOREIGN, FRESH, placeholder, route, service } from "../../support/objects.ts";
+import { ago, FOREIGN, FRESH, make, placeholder, route, service } from "../../support/objects.ts";
 import { CONFLICT, exactly, OUTAGE, table } from "../../support/table.ts";
 
 const rows = (rows) => table(QUEUED_FUNCTIONS["domain-mapping"], `DomainMapping ${DOMAIN}`, rows);
@@ -83,6 +83,7 @@ describe("its claim", () =>
   }));
 
 const referring = (ref, ...objects) => [mapping({ spec: { ref } }), claim(), mappingIngress(), ...objects];
+const pathWith = (path) => ({ [INGRESS]: { spec: { rules: [{ http: { paths: [path] } }] } } });
 const unresolved = (message, objects) => ({
   objects,
   writes: [STATUS],
@@ -93,6 +94,18 @@ describe("its target", () =>
   rows({
     "may be a Route": { objects: referring({ kind: "Route" }, route()) },
     "or a Kubernetes Service": { objects: referring({ apiVersion: "v1" }, placeholder(FOREIGN)) },
+    "a Revision's own Service gets the headers that name the Revision": {
+      objects: referring(
+        { apiVersion: "v1" },
+        placeholder({
+          labels: { "networking.internal.knative.dev/serviceType": "Public", "serving.knative.dev/revision": "app-1" },
+        }),
+      ),
+      writes: [`update ${INGRESS}`, STATUS],
+      after: pathWith({
+        splits: [{ appendHeaders: { "Knative-Serving-Namespace": "shop", "Knative-Serving-Revision": "app-1" } }],
+      }),
+    },
     "has an address once its placeholder exists": { objects: referring({}, service(FRESH), placeholder()) },
     "and not before": unresolved('Service "app" has no address', referring({}, service(FRESH), placeholder(FOREIGN))),
     "a missing one leaves the routing in place": unresolved('Service "web" does not', referring({ name: "web" })),
@@ -103,6 +116,33 @@ describe("its target", () =>
       faults: { "get Service": OUTAGE },
       events: ["Warning InternalError"],
       retry: "etcd",
+    },
+  }));
+
+const HOP = "mapping-a9b98368f7aa3ebb";
+const gatewayAt = (clusterIP) =>
+  make("CoreService", { name: "private", namespace: "gateways", spec: { clusterIP } }, {});
+
+describe("its way to the local gateway", () =>
+  rows({
+    "is a Service of its own, since Gateway API refuses the target's ExternalName": {
+      objects: [mapping(), ...SERVED, gatewayAt("10.96.0.7")],
+      writes: [`create CoreService ${HOP}`, `create Endpoints ${HOP}`, `update ${INGRESS}`, STATUS],
+      after: {
+        ...pathWith({ rewriteHost: MAPPED_PATH.rewriteHost, splits: [{ serviceName: HOP }] }),
+        [`CoreService ${HOP}`]: { spec: { clusterIP: "None" } },
+        [`Endpoints ${HOP}`]: { subsets: [{ addresses: [{ ip: "10.96.0.7" }], ports: [{ port: 80 }] }] },
+      },
+    },
+    "is the target's placeholder if the gateway has no address": { objects: [mapping(), ...SERVED, gatewayAt("None")] },
+    "is removed once the target is a Kubernetes Service": {
+      objects: referring(
+        { apiVersion: "v1" },
+        placeholder(FOREIGN),
+        gatewayAt("10.96.0.7"),
+        make("CoreService", { name: HOP, owner: SELF, spec: { clusterIP: "None" } }, {}),
+      ),
+      writes: [`delete CoreService ${HOP}`],
     },
   }));
 
