@@ -8,19 +8,53 @@ export function isRecord(value: unknown): value is Record<string, unknown> {
 
 /** JSON with sorted keys and without null or empty-list fields, which mean the same as no field. */
 export function canonicalJson(value: unknown): string {
-  return JSON.stringify(value ?? null, (_key, child: unknown) => {
-    if (!isRecord(child)) return child;
-    const present = Object.entries(child).filter(([, field]) => !isAbsent(field));
-    return Object.fromEntries(present.sort(byKey));
-  });
+  return JSON.stringify(canonicalCopy(value ?? null));
+}
+
+/** The data that canonicalJson prints. */
+export function canonicalCopy(value: unknown): unknown {
+  if (Array.isArray(value)) return value.map(canonicalCopy);
+  if (!isRecord(value)) return value;
+  const copy: Record<string, unknown> = {};
+  for (const key of Object.keys(value).sort())
+    if (!isAbsent(value[key])) setField(copy, key, canonicalCopy(value[key]));
+  return copy;
+}
+
+/** As structuredClone, for JSON alone and several times faster. */
+export function copyJson<T>(value: T): T {
+  if (Array.isArray(value)) return value.map(copyJson) as T;
+  if (!isRecord(value)) return value;
+  const copy: Record<string, unknown> = { ...value };
+  for (const key in copy) if (typeof copy[key] === "object") copy[key] = copyJson(copy[key]);
+  return copy as T;
+}
+
+function setField(record: Record<string, unknown>, key: string, value: unknown): void {
+  // A user may choose this key, and assigning to it would replace the prototype.
+  if (key !== "__proto__") record[key] = value;
+  else Object.defineProperty(record, key, { value, enumerable: true, writable: true, configurable: true });
 }
 
 function isAbsent(value: unknown): boolean {
   return value === undefined || value === null || (Array.isArray(value) && value.length === 0);
 }
 
+/** Whether both have the same canonicalJson, or are both absent. */
 export function sameJson(a: unknown, b: unknown): boolean {
-  return isAbsent(a) ? isAbsent(b) : canonicalJson(a) === canonicalJson(b);
+  if (a === b) return true;
+  if (isAbsent(a)) return isAbsent(b);
+  if (Array.isArray(a))
+    return Array.isArray(b) && a.length === b.length && a.every((item, at) => sameItem(item, b[at]));
+  if (!isRecord(a) || !isRecord(b)) return Object.is(a, b);
+  for (const key in a) if (!sameJson(a[key], ownField(b, key))) return false;
+  for (const key in b) if (!Object.hasOwn(a, key) && !isAbsent(b[key])) return false;
+  return true;
+}
+
+/** Within a list, an empty list is not a null. */
+function sameItem(a: unknown, b: unknown): boolean {
+  return Array.isArray(a) === Array.isArray(b) && sameJson(a, b);
 }
 
 /** As sameJson, except that a null or an empty list differs from no field at all. */

@@ -3,8 +3,16 @@ import { EventEmitter, once } from "node:events";
 import { timestamp } from "../../shared/api/metadata.ts";
 import { type Kind, type Resource, resource, resourceName } from "../../shared/api/schema.ts";
 import { ApiError } from "../../shared/errors.ts";
-import { canonicalJson, matchesLabels, type StringMap, sameJson, unlessEmpty } from "../../shared/json.ts";
-import type { ClusterApi } from "../../shared/port.ts";
+import {
+  canonicalCopy,
+  copyJson,
+  isRecord,
+  matchesLabels,
+  type StringMap,
+  sameJson,
+  unlessEmpty,
+} from "../../shared/json.ts";
+import type { ClusterApi, ListOptions } from "../../shared/port.ts";
 import type { Listing, Scope, Watchable, WatchEvent } from "../relay/watchable.ts";
 
 const HISTORY_KEPT = 10_000;
@@ -18,6 +26,10 @@ export interface HistoryEntry extends WatchEvent {
 
 export interface MemoryClusterOptions {
   now?: () => number;
+  /** Default random. */
+  newUid?: () => string;
+  /** Hears of each change as it is made. It must not alter the objects. */
+  onChange?: (change: HistoryEntry) => void;
   /** Sees every create and update but those of status. May change the object, or throw to refuse it. */
   admit?: (kind: Kind, object: Resource, old: Resource | undefined) => Promise<Resource>;
 }
@@ -44,16 +56,37 @@ export class MemoryCluster implements ClusterApi, Watchable {
     return stored && read(kind, stored.object);
   }
 
-  async list<T extends Resource>(kind: Kind<T>, namespace: string | undefined, labels: StringMap = {}): Promise<T[]> {
+  async list<T extends Resource>(
+    kind: Kind<T>,
+    namespace: string | undefined,
+    labels: StringMap = {},
+    { fields = {}, unreadable }: ListOptions = {},
+  ): Promise<T[]> {
     const matching = this.#inScope({ kind, namespace }).filter(({ metadata }) =>
       matchesLabels(metadata.labels, labels),
     );
-    return matching.map((object) => read(kind, object));
+    return matching.flatMap((object) => {
+      if (!matchesFields(object, fields)) return [];
+      if (!unreadable || kind.schema.safeParse(object).success) return [read(kind, object)];
+      unreadable(structuredClone(object));
+      return [];
+    });
+  }
+
+  /** The stored object itself, which the caller must not alter. */
+  peek<T extends Resource>(kind: Kind<T>, namespace: string | undefined, name: string): T | undefined {
+    const stored = this.#objects.get(idOf(kind, { metadata: { namespace, name } }));
+    return stored && parsed(kind, stored.object);
+  }
+
+  /** As peek, for every object of a kind. */
+  peekAll<T extends Resource>(kind: Kind<T>): T[] {
+    return this.#inScope({ kind }).map((object) => parsed(kind, object));
   }
 
   async create<T extends Resource>(kind: Kind<T>, object: T, options?: { dryRun?: boolean }): Promise<T> {
     const { status: _ignored, ...admitted }: Stored = await this.#admit(kind, object, undefined);
-    const name = admitted.metadata.name || `${admitted.metadata.generateName}${randomUUID().slice(0, 5)}`;
+    const name = admitted.metadata.name || `${admitted.metadata.generateName}${this.#newUid().slice(-5)}`;
     const created = {
       ...admitted,
       metadata: { ...admitted.metadata, name, uid: undefined, generation: 1, creationTimestamp: undefined },
@@ -69,7 +102,7 @@ export class MemoryCluster implements ClusterApi, Watchable {
 
   /** Stores an object as given, status and all, and fills in only the metadata that it lacks. */
   seed<T extends Resource>(kind: Kind<T>, object: T): T {
-    const { uid = randomUUID(), generation = 1, creationTimestamp = this.#time() } = object.metadata;
+    const { uid = this.#newUid(), generation = 1, creationTimestamp = this.#time() } = object.metadata;
     const metadata = { ...object.metadata, uid, generation, creationTimestamp };
     return read(kind, this.#commit(kind, "ADDED", { ...object, metadata }));
   }
@@ -124,7 +157,10 @@ export class MemoryCluster implements ClusterApi, Watchable {
   }
 
   #inScope(scope: Scope): Stored[] {
-    const entries = [...this.#objects].filter(([, { kind, object }]) => isInScope(scope, kind, object));
+    const entries: [string, { object: Stored }][] = [];
+    this.#objects.forEach((entry, id) => {
+      if (isInScope(scope, entry.kind, entry.object)) entries.push([id, entry]);
+    });
     return entries.sort(([a], [b]) => (a < b ? -1 : 1)).map(([, { object }]) => object);
   }
 
@@ -167,12 +203,18 @@ export class MemoryCluster implements ClusterApi, Watchable {
       metadata: { ...given.metadata, resourceVersion: String(++this.#version) },
     });
     const id = idOf(kind, object);
-    this.history.push({ kind, type, object, before: this.#objects.get(id)?.object });
+    const change = { kind, type, object, before: this.#objects.get(id)?.object };
+    this.history.push(change);
     if (this.history.length > HISTORY_KEPT) this.history.shift();
     if (type === "DELETED") this.#objects.delete(id);
     else this.#objects.set(id, { kind, object });
     this.#changes.emit("change");
+    this.#options.onChange?.(change);
     return object;
+  }
+
+  #newUid(): string {
+    return (this.#options.newUid ?? randomUUID)();
   }
 
   #time(): string {
@@ -191,6 +233,12 @@ function isInScope({ kind, namespace, label }: Scope, actual: Kind, { metadata }
   );
 }
 
+function matchesFields(object: Resource, fields: StringMap): boolean {
+  const at = (path: string): unknown =>
+    path.split(".").reduce<unknown>((node, step) => (isRecord(node) ? node[step] : undefined), object);
+  return Object.entries(fields).every(([path, value]) => at(path) === value);
+}
+
 function watched({ whole }: Scope, object: Resource): Resource {
   return whole ? object : { metadata: object.metadata };
 }
@@ -199,9 +247,20 @@ function watched({ whole }: Scope, object: Resource): Resource {
 function normalised({ apiVersion, kind }: Kind, object: Stored): Stored {
   const { labels = {}, annotations = {} } = object.metadata;
   const metadata = { ...object.metadata, labels: unlessEmpty(labels), annotations: unlessEmpty(annotations) };
-  return resource.parse(JSON.parse(canonicalJson({ ...object, apiVersion, kind, metadata })));
+  return resource.parse(canonicalCopy({ ...object, apiVersion, kind, metadata }));
 }
 
-function read<T extends Resource>({ schema }: Kind<T>, object: Resource): T {
-  return schema.parse(structuredClone(object));
+function read<T extends Resource>(kind: Kind<T>, object: Resource): T {
+  return copyJson(parsed(kind, object));
+}
+
+/** A stored version never changes, and is read many times. */
+const parses = new WeakMap<Resource, { schema: unknown; result: Resource }>();
+
+function parsed<T extends Resource>({ schema }: Kind<T>, object: Resource): T {
+  const known = parses.get(object);
+  if (known?.schema === schema) return known.result as T;
+  const result = schema.parse(object);
+  parses.set(object, { schema, result });
+  return result;
 }

@@ -2,10 +2,12 @@ import { Conditions, conditionOf, isObserved, isReady, READY, type Verdict, wait
 import type { Kind, KnativeResource } from "../api/schema.ts";
 import { ApiError, messageOf } from "../errors.ts";
 import { may, type QueuedFunction, READ_SETTINGS, RECORD_EVENTS, type Right } from "../function.ts";
-import { sameJson } from "../json.ts";
+import { copyJson } from "../json.ts";
 import type { ReconcilerName } from "../queue/keys.ts";
+import { Brake } from "./brake.ts";
 import { ChildError } from "./child.ts";
 import { type EventNote, gist, type Pass } from "./pass.ts";
+import { writeStatus } from "./status.ts";
 
 /** The status that a pass is writing. It starts as the stored one. */
 export interface Draft<T extends KnativeResource> {
@@ -89,9 +91,10 @@ async function withFinalizer<T extends KnativeResource>(
 }
 
 async function reconcile<T extends KnativeResource>(pass: Pass, reconciler: Reconciler<T>, stored: T): Promise<void> {
+  pass.brake = new Brake(pass, stored);
   const chores: (() => Promise<void>)[] = [];
   const draft: Draft<T> = {
-    status: structuredClone(stored.status ?? {}),
+    status: copyJson(stored.status ?? {}),
     conditions: new Conditions(reconciler.readyWhen, stored.status?.conditions),
     tidyUp: (chore) => chores.push(chore),
   };
@@ -111,7 +114,8 @@ async function reconcile<T extends KnativeResource>(pass: Pass, reconciler: Reco
     if (complete) await pass.warnOnce(object, "InternalError", messageOf(error));
     else await reportFailure(pass, object, draft.conditions, error);
   }
-  await writeStatus(pass, reconciler, object, draft);
+  const updated = await writeStatus(pass, reconciler, object, draft);
+  if (updated) for (const note of reconciler.transitions?.(object, updated) ?? []) await pass.event(updated, note);
   if (failure) throw failure.error;
 }
 
@@ -142,24 +146,4 @@ async function reportFailure(
   const stands = status === "False" || (status === "True" && isReady(object));
   if (!stands) show(READY, waiting("NewObservedGenFailure", messageOf(error)));
   await pass.warnOnce(object, "InternalError", messageOf(error));
-}
-
-async function writeStatus<T extends KnativeResource>(
-  pass: Pass,
-  { kind, transitions }: Reconciler<T>,
-  object: T,
-  draft: Draft<T>,
-): Promise<void> {
-  const status = {
-    ...draft.status,
-    observedGeneration: object.metadata.generation,
-    conditions: draft.conditions.toList(pass.now()),
-  };
-  if (sameJson(status, object.status)) return;
-  const updated = await pass.api.updateStatus(kind, { ...object, status }).catch(async (error: unknown) => {
-    const lostRace = error instanceof ApiError && error.stale;
-    if (!lostRace) await pass.warnOnce(object, "UpdateFailed", `Could not update the status: ${messageOf(error)}`);
-    throw error;
-  });
-  for (const note of transitions?.(object, updated) ?? []) await pass.event(updated, note);
 }

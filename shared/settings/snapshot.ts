@@ -50,9 +50,17 @@ export async function readConfigMaps(api: ClusterApi): Promise<ConfigMap[]> {
   return maps.filter((map) => map !== undefined);
 }
 
+/** Parsing costs more than most passes do. The text is still read each time, so this cannot go stale. */
+let lastParsed: { text: string | undefined; settings: Settings } | undefined;
+
 /** One read, once the config function has run. Before that, the ConfigMaps themselves serve. */
 export async function loadSettings(api: ClusterApi): Promise<Settings> {
-  const stored = decodeSnapshot(await api.get(ConfigMap, SYSTEM_NAMESPACE, SNAPSHOT_NAME));
+  const configMap = await api.get(ConfigMap, SYSTEM_NAMESPACE, SNAPSHOT_NAME);
+  const text = configMap?.data?.[SNAPSHOT_KEY];
+  if (lastParsed && lastParsed.text === text) return lastParsed.settings;
+  const stored = decodeSnapshot(configMap);
   const { maps, standingDown } = stored ?? nextSnapshot(undefined, await readConfigMaps(api));
-  return { ...parseSettings(maps), standingDown };
+  const settings = { ...parseSettings(maps), standingDown };
+  if (stored) lastParsed = { text, settings };
+  return settings;
 }

@@ -1,6 +1,7 @@
 import { expect, test } from "vitest";
 import {
   canonicalJson,
+  copyJson,
   definedEntries,
   differences,
   matchesLabels,
@@ -19,6 +20,14 @@ test("canonical JSON sorts keys and drops what the API server treats as absent",
   expect(canonicalJson(undefined)).toBe("null");
 });
 
+test("copies share nothing with the original, and keep a field named __proto__", () => {
+  const text = '{"__proto__":{"a":1},"list":[{"b":2}]}';
+  const original = JSON.parse(text);
+  const copy = copyJson(original);
+  expect([canonicalJson(original), JSON.stringify(copy)]).toEqual([text, text]);
+  expect(copy.list[0]).not.toBe(original.list[0]);
+});
+
 test.each([
   [{ a: 1, b: 2 }, { b: 2, a: 1, c: null }, true],
   [undefined, [], true],
@@ -26,6 +35,11 @@ test.each([
   [[1, 2], [2, 1], false],
   [0, undefined, false],
   ["1", 1, false],
+  [[[]], [null], false],
+  [[null], [undefined], true],
+  [{ a: { b: [] } }, { a: {} }, true],
+  [{ constructor: null }, {}, true],
+  [JSON.parse('{"__proto__": {}}'), {}, false],
 ])("%j is the same as %j: %s", (a, b, expected) => {
   expect([sameJson(a, b), sameJson(b, a)]).toEqual([expected, expected]);
 });
