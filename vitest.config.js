@@ -22,6 +22,7 @@ export default defineConfig({
       // Loading the modules afresh for each file would take longer than the tests do.
       unit("unit", { include: ["test/unit/**/*.test.ts"], exclude: mocking, isolate: false, restoreMocks: true }),
       unit("unit-mocking", { include: mocking }),
+      unit("simulation", { include: ["test/simulation/*.test.ts"], testTimeout: 10 * minutes }),
       withPrograms("integration", 1, 2),
       withPrograms("e2e", 2),
       withPrograms("cloud", 3),

@@ -1,0 +1,49 @@
+import type { Random } from "./random.ts";
+
+/** How often each fault strikes, for each call, message, timer or change that it could strike. */
+const RATES = {
+  "crash before": 0.004,
+  "crash after": 0.02,
+  "lost answer": 0.03,
+  "409": 0.03,
+  "429": 0.005,
+  "500": 0.005,
+  timeout: 0.005,
+  stall: 0.1,
+  "dropped message": 0.03,
+  "repeated message": 0.08,
+  "late message": 0.05,
+  "lost timer": 0.3,
+  "repeated timer": 0.3,
+  "relay restart": 0.01,
+  "expired watch": 0.01,
+};
+export type Fault = keyof typeof RATES;
+export const FAULTS = Object.keys(RATES) as Fault[];
+
+/** A crash after a read leaves the same world as one before it, so only writes have both. */
+export const READ_FAULTS: Fault[] = ["crash before", "429", "500", "timeout"];
+export const WRITE_FAULTS: Fault[] = ["stall", ...READ_FAULTS, "crash after", "lost answer", "409"];
+
+/** Chooses which of the faults that are possible now, if any, happens. */
+export type Misfortune = (possible: readonly Fault[]) => Fault | undefined;
+
+export const NO_FAULTS: Misfortune = () => undefined;
+
+export function randomFaults(enabled: readonly Fault[], random: Random): Misfortune {
+  return (possible) => possible.find((fault) => enabled.includes(fault) && random.fraction() < RATES[fault]);
+}
+
+/** Crashes at one point, counting from 0. `struck` stays false if the run has no such point. */
+export function singleCrash(point: number): Misfortune & { struck: boolean } {
+  let passed = 0;
+  const crash = Object.assign(
+    (possible: readonly Fault[]) => {
+      const fault = possible.find((each) => each.startsWith("crash") && passed++ === point);
+      crash.struck ||= fault !== undefined;
+      return fault;
+    },
+    { struck: false },
+  );
+  return crash;
+}

@@ -1,0 +1,194 @@
+// Compares where a run ended with where a run without faults ends that asks for the same things.
+import { isReady } from "../../shared/api/conditions.ts";
+import { HTTPRoute } from "../../shared/api/gateway.ts";
+import { Ingress, PodAutoscaler, ServerlessService } from "../../shared/api/internal.ts";
+import { CoreService, Deployment, Endpoints, HorizontalPodAutoscaler } from "../../shared/api/kubernetes.ts";
+import { ANNOTATION, isControlledBy, LABEL } from "../../shared/api/metadata.ts";
+import { generationOf, routingState } from "../../shared/api/revisions.ts";
+import { AUTOSCALING_PREFIX } from "../../shared/api/scale.ts";
+import { Configuration, Revision, Route, Service } from "../../shared/api/serving.ts";
+import { differences, omitKeys, unlessEmpty } from "../../shared/json.ts";
+import { LEDGER } from "../../shared/reconcile/ledger.ts";
+import { NAMESPACE } from "../support/objects.ts";
+import { FOREIGN, imageOf, versionOf } from "./invariants.ts";
+import { titleOf, Violation } from "./trace.ts";
+import { User, works } from "./user.ts";
+import { World } from "./world.ts";
+
+const RULE = "ends as a clean run does";
+const COMPARED = [
+  ...[Service, Configuration, Revision, Route, Ingress, HTTPRoute, PodAutoscaler, ServerlessService],
+  ...[Deployment, HorizontalPodAutoscaler, CoreService, Endpoints],
+];
+const CLEAN_RUNS_KEPT = 2000;
+
+/** The Revisions that a Service's outcome depends on. One that is missing is undefined. */
+function revisionsInUse(world: World, service: Service) {
+  const { cluster, invariants } = world;
+  const configuration = cluster.peek(Configuration, NAMESPACE, service.metadata.name);
+  const named = (name) => cluster.peek(Revision, NAMESPACE, name);
+  const newestOf = (revisions) =>
+    revisions
+      .filter((revision) => configuration && isControlledBy(revision, configuration))
+      .sort((a, b) => generationOf(b) - generationOf(a))[0];
+  const lastGood = newestOf(invariants.everReady);
+  return {
+    pinned: (service.spec.traffic ?? []).flatMap(({ revisionName }) => (revisionName ? [named(revisionName)] : [])),
+    latest: newestOf(cluster.peekAll(Revision)),
+    lastGood: lastGood && named(lastGood.metadata.name),
+    hasServed: Boolean(lastGood ?? cluster.peek(Service, NAMESPACE, service.metadata.name).status?.traffic),
+  };
+}
+
+/**
+ * A Service that asks for the impossible keeps its last good routing, which depends on its history. So its user
+ * mends it first. Gives whether there was anything to mend.
+ */
+export async function mendDeadEnds(world: World, user: User): Promise<boolean> {
+  let mended = await user.evictSquatters();
+  // Without an activator, a Revision keeps the pods that it had.
+  if (user.activators === 0) {
+    await user.perform({ type: "activators", count: 1, service: "" });
+    mended = true;
+  }
+  for (const service of world.cluster.peekAll(Service)) {
+    const { name } = service.metadata;
+    const { pinned, lastGood, hasServed } = revisionsInUse(world, service);
+    const hasIngress = world.cluster.peek(Ingress, NAMESPACE, name) !== undefined;
+    const mends = [
+      pinned.some((revision) => !revision || !works(imageOf(revision))) && { type: "follow latest" },
+      !works(imageOf(service)) && !lastGood && (hasServed || hasIngress) && { type: "deploy" },
+    ].filter(Boolean);
+    for (const mend of mends) await user.perform({ ...mend, service: name, image: "good", scaling: "default" });
+    mended ||= mends.length > 0;
+  }
+  return mended;
+}
+
+export async function expectCleanOutcome(world: World, user: User): Promise<void> {
+  const services = world.cluster.peekAll(Service);
+  for (const object of objectsIn(world)) {
+    if (!services.some(({ metadata }) => metadata.name === serviceOf(object)))
+      throw new Violation(RULE, `${titleOf(object)} is left over`, titleOf(object));
+  }
+  for (const service of services) {
+    const { pinned, latest, lastGood } = revisionsInUse(world, service);
+    if (!latest || imageOf(latest) !== imageOf(service))
+      throw new Violation(RULE, `${imageOf(service)} has no Revision`, "Configuration ");
+    const used = [...new Set([...pinned, lastGood ?? latest, latest])].sort(
+      (a, b) => generationOf(a) - generationOf(b),
+    );
+    expectRetired(world, user, service, used);
+
+    const renumber = renumbering(service, used);
+    const wish = renumber(wishOf(world, user, service, used));
+    const [actual, clean] = [renumber(portraitOf(world, service, used)), await cleanOutcome(wish)];
+    if (actual === clean) continue;
+    const [{ path, value }] = differences(JSON.parse(clean), JSON.parse(actual));
+    const expected = path.reduce((node, step) => node?.[step], JSON.parse(clean));
+    const shown = [value, expected].map((side) => JSON.stringify(side)?.slice(0, 600));
+    const names = used.map(({ metadata }) => metadata.name).join(", ");
+    const detail = `${path.join(" > ")} is ${shown[0]}, not ${shown[1]} (with ${names} numbered from 1)`;
+    throw new Violation(RULE, detail, `${path[0].split(" ")[0]} `);
+  }
+}
+
+/** Which other Revisions exist depends on timing, but none may be routed or have a pod. */
+function expectRetired(world: World, user: User, service: Service, used: Revision[]): void {
+  for (const revision of world.cluster.peekAll(Revision)) {
+    if (serviceOf(revision) !== service.metadata.name || used.includes(revision)) continue;
+    const { name } = revision.metadata;
+    const trouble =
+      (user.configEdits.has("collect at once") && "was not collected") ||
+      (routingState(revision) !== "reserve" && "is still marked as routed") ||
+      (world.cluster.peek(Deployment, NAMESPACE, `${name}-deployment`)?.spec.replicas && "still has pods") ||
+      (works(imageOf(revision)) && !isReady(revision) && "is not ready");
+    if (trouble) throw new Violation(RULE, `the unused Revision ${name} ${trouble}`, name);
+  }
+}
+
+/** All that a Service's final state may depend on. */
+function wishOf(world: World, user: User, { metadata, spec }: Service, used: Revision[]) {
+  return {
+    setting: world.setting,
+    activators: user.activators,
+    configEdits: [...user.configEdits].sort(),
+    name: metadata.name,
+    hidden: Boolean(metadata.labels?.[LABEL.visibility]),
+    load: world.meter.loadOf(metadata.name),
+    templates: used.map((revision) => [
+      imageOf(revision),
+      unlessEmpty(omitKeys(revision.metadata.annotations, (key) => !key.startsWith(AUTOSCALING_PREFIX))),
+    ]),
+    traffic: spec.traffic ?? null,
+  };
+}
+
+/** Prints a value with Revisions and images numbered as they would be had only the `used` ones been deployed. */
+function renumbering({ metadata }: Service, used: Revision[]): (value: object) => string {
+  const [names, versions] = [used.map((revision) => revision.metadata.name), used.map(versionOf)];
+  return (value) =>
+    JSON.stringify(value)
+      .replaceAll(/[a-z]+-\d{5}/g, (name) => `${metadata.name}-0000${names.indexOf(name) + 1}`)
+      .replaceAll(/:v(\d+)/g, (_tag, version) => `:v${versions.indexOf(Number(version)) + 1}`);
+}
+
+const cleanOutcomes = new Map<string, string>();
+
+/** One step at a time, in order, on a new cluster. */
+async function cleanOutcome(wish: string): Promise<string> {
+  if (cleanOutcomes.has(wish)) return cleanOutcomes.get(wish);
+  const { setting, activators, configEdits, name, hidden, load, templates, traffic } = JSON.parse(wish);
+  const world = new World(setting);
+  const user = new User(world);
+  await user.moveIn();
+  await user.setActivators(activators);
+  world.meter.setLoad(name, load);
+  for (const edit of configEdits) if (edit !== "collect at once") await user.configure(edit);
+  for (const [index, [image, annotations]] of templates.entries()) {
+    // Two Revisions may have one template, but only with another between them.
+    if (image === templates[index - 1]?.[0]) await user.deploy(name, image, { ...annotations, "example.com/x": "" });
+    await user.deploy(name, image, annotations ?? undefined);
+    await user.setPrivate(name, hidden);
+    await world.settle();
+  }
+  await user.route(name, traffic);
+  if (configEdits.includes("collect at once")) await user.configure("collect at once");
+  await world.settle();
+
+  const service = world.cluster.peek(Service, NAMESPACE, name);
+  const portrait = JSON.stringify(portraitOf(world, service, world.cluster.peekAll(Revision)));
+  if (cleanOutcomes.size >= CLEAN_RUNS_KEPT) cleanOutcomes.clear();
+  cleanOutcomes.set(wish, portrait);
+  return portrait;
+}
+
+/** A Service's objects whole, but for times, UIDs, versions, hashes and the addresses of pods. */
+function portraitOf(world: World, { metadata: { name } }: Service, used: Revision[]): object {
+  const wanted = [undefined, ...used.map(({ metadata }) => metadata.name)];
+  const revisionOf = ({ kind, metadata }) => (kind === "Revision" ? metadata.name : metadata.labels?.[LABEL.revision]);
+  const portrait = (object): object => {
+    const { labels, annotations, finalizers, deletionTimestamp, generation, ownerReferences } = object.metadata;
+    const { observedGeneration = generation, ...status } = object.status ?? {};
+    const text = JSON.stringify({
+      ...object,
+      metadata: { labels, annotations, finalizers, deletionTimestamp, ownerReferences },
+      status: { ...status, behind: generation - observedGeneration },
+    });
+    return JSON.parse(text.replaceAll(/uid-\d+|198\.18\.\d+\.\d+|\d{4}-[\d-]+T[\d:]+Z/g, "*"), withoutCounters);
+  };
+  const objects = objectsIn(world).filter((each) => serviceOf(each) === name && wanted.includes(revisionOf(each)));
+  return Object.fromEntries(objects.map((object) => [titleOf(object), portrait(object)]));
+}
+
+const COUNTERS = new Set([ANNOTATION.stamp, LEDGER, LABEL.configurationGeneration, "observedGeneration"]);
+const withoutCounters = (key: string, value: unknown): unknown => (COUNTERS.has(key) ? undefined : value);
+
+function objectsIn({ cluster }: World) {
+  const objects = COMPARED.flatMap((kind) => cluster.peekAll(kind));
+  return objects.filter(({ metadata }) => metadata.namespace === NAMESPACE && !metadata.labels?.[FOREIGN]);
+}
+
+function serviceOf({ apiVersion, kind, metadata }): string | undefined {
+  return apiVersion === Service.apiVersion && kind === Service.kind ? metadata.name : metadata.labels?.[LABEL.service];
+}

@@ -1,0 +1,89 @@
+import type { HistoryEntry } from "../../infra/memory/cluster.ts";
+import type { Resource } from "../../shared/api/schema.ts";
+import { type Change, keysFor, type Trigger } from "../../shared/triggers.ts";
+import type { World } from "./world.ts";
+
+interface Watch {
+  trigger: Trigger;
+  /** Changes that it has yet to pass on. */
+  backlog: Change[];
+  /** While it is down. The map has what it last saw, unless a restart made it forget. */
+  outage?: { known: Map<string | undefined, Resource> | undefined };
+}
+
+/** Applies the trigger table as the relay does, with one watch for each kind, each at its own pace. */
+export class Relay {
+  readonly #world: World;
+  readonly #watches: Watch[];
+
+  constructor(world: World, triggers: readonly Trigger[]) {
+    this.#world = world;
+    this.#watches = triggers.map((trigger) => ({ trigger, backlog: [] }));
+  }
+
+  observe({ kind, type, object, before }: HistoryEntry): void {
+    for (const watch of this.#watches) {
+      if (watch.trigger.kind !== kind || watch.outage || !sees(watch.trigger, object)) continue;
+      watch.backlog.push(type === "DELETED" ? { before: object } : { before, after: object });
+      if (watch.backlog.length === 1) this.#later(0, () => this.#flush(watch));
+    }
+  }
+
+  #flush(watch: Watch): void {
+    if (watch.backlog.length === 0) return;
+    const fault = this.#world.misfortune(["relay restart", "expired watch"]);
+    if (fault) this.#world.note("relay", `${fault}, while at ${watch.trigger.kind.plural}`);
+    if (fault === "relay restart") for (const each of this.#watches) this.#interrupt(each, undefined);
+    else if (fault) this.#interrupt(watch, this.#lastSeen(watch));
+    else for (const change of watch.backlog.splice(0)) this.#report(watch, change);
+  }
+
+  #lastSeen(watch: Watch): Map<string | undefined, Resource> {
+    const known = new Map(this.#list(watch).map((object) => [object.metadata.uid, object]));
+    for (const { before, after } of watch.backlog.toReversed()) {
+      if (before) known.set(before.metadata.uid, before);
+      else known.delete(after?.metadata.uid);
+    }
+    return known;
+  }
+
+  #interrupt(watch: Watch, known: Map<string | undefined, Resource> | undefined): void {
+    if (!watch.outage) this.#later(this.#world.someDelay(), () => this.#relist(watch));
+    watch.backlog = [];
+    watch.outage = { known };
+  }
+
+  #relist(watch: Watch): void {
+    const known = watch.outage?.known;
+    watch.outage = undefined;
+    const present = this.#list(watch);
+    for (const [uid, before] of known ?? []) {
+      if (!present.some(({ metadata }) => metadata.uid === uid)) this.#report(watch, { before });
+    }
+    for (const after of present) {
+      const before = known ? known.get(after.metadata.uid) : after;
+      if (!known || before?.metadata.resourceVersion !== after.metadata.resourceVersion)
+        this.#report(watch, { before, after });
+    }
+  }
+
+  #list({ trigger }: Watch): Resource[] {
+    return this.#world.cluster.peekAll(trigger.kind).filter((object) => sees(trigger, object));
+  }
+
+  #report({ trigger }: Watch, { before, after }: Change): void {
+    const metadataOnly = {
+      before: before && { metadata: before.metadata },
+      after: after && { metadata: after.metadata },
+    };
+    for (const key of keysFor(trigger, metadataOnly)) this.#world.wake(key);
+  }
+
+  #later(delayMs: number, take: () => void): void {
+    this.#world.agenda.add({ due: this.#world.agenda.now + delayMs, take });
+  }
+}
+
+function sees({ namespace, label }: Trigger, { metadata }: Resource): boolean {
+  return (!namespace || metadata.namespace === namespace) && (!label || metadata.labels?.[label] !== undefined);
+}

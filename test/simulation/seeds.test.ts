@@ -1,0 +1,30 @@
+import { execFile } from "node:child_process";
+import { fileURLToPath } from "node:url";
+import { promisify } from "node:util";
+import { expect, test } from "vitest";
+import { PLANTS } from "./plants.ts";
+
+const PROGRAM = fileURLToPath(new URL("run.js", import.meta.url));
+
+/** One job, since the crash points have the other core. */
+async function simulate(...args) {
+  const run = promisify(execFile)(process.execPath, [PROGRAM, "--jobs", "1", ...args]);
+  const { code = 0, stdout, stderr } = await run.catch((failure) => failure);
+  return { code, output: stdout + stderr };
+}
+
+test("500 seeds are clean", async () => {
+  const { code, output } = await simulate("--seeds", "500");
+  expect(output).toMatch(/^500 seeds from 1, \d+ steps, 0 violations\n$/);
+  expect(code).toBe(0);
+});
+
+test.each(Object.keys(PLANTS))("the planted bug %s is caught", async (plant) => {
+  const { code, output } = await simulate("--seeds", "500", "--plant", plant, "--no-shrink");
+  expect(output).toMatch(/^seed \d+ /);
+  expect(code).toBe(1);
+});
+
+test("a count that is no count is refused", async () => {
+  expect(await simulate("--seeds", "0")).toEqual({ code: 1, output: expect.stringContaining("a whole number from 1") });
+});

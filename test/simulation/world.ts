@@ -1,0 +1,239 @@
+import { QUEUED_FUNCTIONS } from "../../functions/catalog.ts";
+import { type HistoryEntry, MemoryCluster } from "../../infra/memory/cluster.ts";
+import { Event } from "../../shared/api/kubernetes.ts";
+import type { Kind, Resource } from "../../shared/api/schema.ts";
+import { ApiError } from "../../shared/errors.ts";
+import type { Log } from "../../shared/log.ts";
+import type { ClusterApi } from "../../shared/port.ts";
+import { dropIn, type Profile, standalone } from "../../shared/profile.ts";
+import { dispatch } from "../../shared/queue/dispatch.ts";
+import { type Key, keyText, sweepKey } from "../../shared/queue/keys.ts";
+import { type Message, messageFor } from "../../shared/queue/message.ts";
+import { TRIGGERS } from "../../shared/triggers.ts";
+import { Agenda, MINUTE, SECOND } from "./agenda.ts";
+import { type Fault, type Misfortune, NO_FAULTS, READ_FAULTS, WRITE_FAULTS } from "./faults.ts";
+import { Invariants } from "./invariants.ts";
+import { registry, SteadyMeter, startControllers } from "./platform.ts";
+import { UnreliableQueue } from "./queue.ts";
+import { Random } from "./random.ts";
+import { Relay } from "./relay.ts";
+import { describeChange, Trace, titleOf, Violation } from "./trace.ts";
+
+export const SETTINGS = ["no activator", "activator", "drop-in"] as const;
+export type Setting = (typeof SETTINGS)[number];
+
+/** knap's own autoscaler and ingress functions stand in for Knative's. */
+const DROP_IN: Profile = { ...dropIn, elsewhere: [], ingressClass: standalone.ingressClass };
+
+/** The most steps that the cluster may take to come to rest. */
+export const STEP_LIMIT = 30_000;
+/** Longer than the longest wait, which is between two tries of a failed Revision. */
+const CALM_MS = 75 * MINUTE;
+const CLUSTER = "simulated";
+const TRACE_ID = "0".repeat(32);
+const SILENT: Log = { debug() {}, info() {}, warn() {}, error() {}, child: () => SILENT };
+
+const ERRORS: Partial<Record<Fault, () => ApiError>> = {
+  "409": () => new ApiError(409, "Conflict", "the object has been modified"),
+  "429": () => new ApiError(429, "TooManyRequests", "too many requests"),
+  "500": () => new ApiError(500, "InternalError", "the storage is unavailable"),
+  timeout: () => new ApiError(0, "Timeout", "no answer in time"),
+  "lost answer": () => new ApiError(0, "Unreachable", "the connection was reset"),
+};
+
+/** The code under test. A planted bug replaces a part. */
+export const KNAP = { functions: QUEUED_FUNCTIONS, triggers: TRIGGERS };
+export type Product = typeof KNAP;
+
+/** Whoever changes the cluster. */
+export interface Actor {
+  name: string;
+  /** Only for knap. Times are counts of steps. */
+  pass?: { began: number; lastRead: Map<Kind, number>; subject?: Resource };
+}
+
+/** A cluster with knap in it, in which nothing happens until a step is taken. */
+export class World {
+  readonly agenda = new Agenda();
+  readonly trace = new Trace();
+  readonly cluster: MemoryCluster;
+  readonly queue = new UnreliableQueue(this, (message) => this.#startPass(message));
+  readonly meter = new SteadyMeter(this);
+  readonly invariants = new Invariants(this);
+  readonly setting: Setting;
+  readonly random: Random;
+  misfortune: Misfortune = NO_FAULTS;
+  readonly #product: Product;
+  #actor: Actor = { name: "user" };
+  #violation: Violation | undefined;
+  #lastChange = this.agenda.now;
+  #passes = 0;
+  #mayWrite = true;
+
+  constructor(setting: Setting, seed = 0, product: Product = KNAP) {
+    this.setting = setting;
+    this.random = new Random(seed);
+    this.#product = product;
+    let uids = 0;
+    this.cluster = new MemoryCluster({
+      now: () => this.agenda.now,
+      newUid: () => `uid-${++uids}`,
+      onChange: (change) => {
+        if (change.kind === Event) return;
+        this.#lastChange = this.agenda.now;
+        if (this.#actor.name !== "user") this.note(this.#actor.name, () => describeChange(change));
+        this.invariants.observe(change, this.#actor);
+        for (const observe of observers) observe(change);
+      },
+    });
+    const relay = new Relay(this, product.triggers);
+    const observers: ((change: HistoryEntry) => void)[] = [
+      (change) => relay.observe(change),
+      (change) => this.meter.observe(change),
+      startControllers(this),
+    ];
+  }
+
+  note(actor: string, what: string | (() => string)): void {
+    this.trace.add(this.agenda.now, actor, what);
+  }
+
+  /** Ends the run after this step. Throwing would only look to the pass like a failed call. */
+  fail(violation: Violation): void {
+    this.#violation ??= violation;
+  }
+
+  wake(key: Key): void {
+    this.queue.send(messageFor(CLUSTER, key, "change", TRACE_ID));
+  }
+
+  /** As often shorter than a pass, as long as a deploy, and longer than a grace period. */
+  someDelay(): number {
+    return 1 + this.random.below(this.random.pick([30, 300, 3 * SECOND, 45 * SECOND]));
+  }
+
+  async as<T>(actor: Actor, work: () => Promise<T>): Promise<T> {
+    this.#actor = actor;
+    try {
+      return await work();
+    } finally {
+      this.#actor = { name: "user" };
+    }
+  }
+
+  async runFor(durationMs: number): Promise<void> {
+    const end = this.agenda.now + durationMs;
+    await this.#run(() => this.agenda.now < end && this.agenda.advance(end));
+    this.agenda.now = Math.max(this.agenda.now, end);
+  }
+
+  /** Runs until only timers are left, and those have changed nothing for a long time. */
+  async settle(): Promise<void> {
+    await this.#run(() => this.agenda.advance(Number.POSITIVE_INFINITY, this.#lastChange + CALM_MS));
+  }
+
+  async sweep(): Promise<void> {
+    this.note("schedule", "sweeps");
+    this.wake(sweepKey("everything"));
+    await this.settle();
+  }
+
+  /** Shows that no event was missed and that nothing is left to write. */
+  async expectSilence(): Promise<void> {
+    this.#mayWrite = false;
+    await this.sweep();
+    this.#mayWrite = true;
+  }
+
+  async #run(advance: () => Promise<boolean> | false): Promise<void> {
+    for (let steps = 0; !this.#violation && (await advance()); steps++) {
+      if (steps === STEP_LIMIT) this.fail(new Violation("comes to rest", `still busy after ${steps} steps`));
+    }
+    if (this.#violation) throw this.#violation;
+  }
+
+  #startPass(message: Message): void {
+    const name = `${message.kind}/${message.name} #${++this.#passes}`;
+    const actor = { name, pass: { began: this.agenda.taken, lastRead: new Map() } };
+    const call =
+      (verb: keyof ClusterApi) =>
+      (...args) =>
+        new Promise((resolve, reject) => this.#schedule({ actor, message, verb, args, resolve, reject }, 0));
+    const api = {
+      get: call("get"),
+      list: call("list"),
+      create: call("create"),
+      update: call("update"),
+      updateStatus: call("updateStatus"),
+      delete: call("delete"),
+    };
+    const [profile, meter] = this.setting === "drop-in" ? [DROP_IN] : [standalone, this.meter];
+    const host = {
+      clusters: new Map([[CLUSTER, { api, profile, registry, meter }]]),
+      queue: this.queue,
+      log: SILENT,
+      now: () => this.agenda.now,
+      random: this.random.fraction,
+    };
+    const target = this.#product.functions[message.kind];
+    const run = (pass, key) =>
+      target.run(pass, key).catch((error) => {
+        if (error instanceof TypeError) this.fail(new Violation("no pass breaks", String(error.stack), name));
+        this.note(name, `fails: ${error.message}`);
+        throw error;
+      });
+    void dispatch(host, { ...target, run }, message);
+  }
+
+  #schedule(call: Call, delayMs: number): void {
+    this.agenda.add({ due: this.agenda.now + delayMs, pass: call.actor, take: () => this.#serve(call) });
+  }
+
+  async #serve(call: Call): Promise<void> {
+    const { actor, message, verb, resolve, reject } = call;
+    const reads = verb === "get" || verb === "list";
+    const fault = this.misfortune(reads ? READ_FAULTS : WRITE_FAULTS);
+    if (!fault) return this.#perform(call).then(resolve, reject);
+
+    this.note(actor.name, `${fault} (${describeCall(call)})`);
+    if (fault === "stall") return this.#schedule(call, this.someDelay());
+    const unheard = (): Promise<unknown> => this.#perform(call).catch(() => {});
+    if (fault === "crash after" || fault === "lost answer") await unheard();
+    // The server may yet carry out a write that its client has given up on.
+    if (fault === "timeout" && !reads) this.agenda.add({ due: this.agenda.now + this.someDelay(), take: unheard });
+    const error = ERRORS[fault];
+    if (error) return reject(error());
+    this.agenda.cancel(actor);
+    this.queue.redeliver(message);
+  }
+
+  async #perform(call: Call): Promise<unknown> {
+    const { actor, verb, args } = call;
+    if (verb === "get" || verb === "list") {
+      actor.pass.lastRead.set(args[0], this.agenda.taken);
+      const answer = await this.cluster[verb](...args);
+      actor.pass.subject ??= answer;
+      return answer;
+    }
+    if (!this.#mayWrite) {
+      const [detail, subject] = [`${actor.name} would ${describeCall(call)}`, titleOf({ ...args[0], ...args[1] })];
+      this.fail(new Violation("writes nothing at rest", detail, subject, keyText(call.message), call.message.name));
+    }
+    return this.as(actor, () => this.cluster[verb](...args));
+  }
+}
+
+/** An API call that a pass is waiting on. */
+interface Call {
+  actor: Required<Actor>;
+  message: Message;
+  verb: keyof ClusterApi;
+  args: unknown[];
+  resolve(answer: unknown): void;
+  reject(error: unknown): void;
+}
+
+function describeCall({ verb, args: [kind, object, name] }: Call): string {
+  const subject = verb === "list" ? kind.plural : titleOf({ ...kind, metadata: object?.metadata ?? { name } });
+  return `${verb} ${subject}`;
+}
