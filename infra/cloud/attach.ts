@@ -48,9 +48,9 @@ export async function attach(attachment: Attachment, options: AttachOptions): Pr
   await requireFitCluster(client, profile);
   const identities = identitiesFor(catalog, attachment, (await liveSettings(client)).knap);
   await installParts(client, identities.flatMap(({ parts }) => parts).map(attached), report);
-  const cluster = config.getCurrentCluster();
+  const { cluster } = config;
   for (const { kubeconfig } of identities) {
-    if (!kubeconfig || !cluster) continue;
+    if (!kubeconfig) continue;
     const server = ("server" in attachment.access && attachment.access.server) || cluster.server;
     await storeSecret(
       google,

@@ -1,9 +1,9 @@
-import type { KubeConfig } from "@kubernetes/client-node";
 import { z } from "zod";
 import { stringMap } from "../../shared/api/schema.ts";
 import { clusterName } from "../../shared/queue/message.ts";
 import type { GoogleApi } from "../google/api.ts";
 import { gkeKubeconfig, loadKubeconfig } from "../kubernetes/kubeconfig.ts";
+import type { Login } from "../kubernetes/login.ts";
 
 /** How the installer reaches the cluster, as an administrator. */
 const access = z.union([
@@ -42,7 +42,7 @@ export const attachment = detachment.extend({
 });
 export type Attachment = z.infer<typeof attachment>;
 
-export function adminKubeconfig({ access }: Detachment, google: GoogleApi): KubeConfig {
+export function adminKubeconfig({ access }: Detachment, google: GoogleApi): Login {
   if ("gke_endpoint" in access) return gkeKubeconfig(access.gke_endpoint, () => google.accessToken());
   return loadKubeconfig({ kubeconfig: access.kubeconfig, context: access.context ?? undefined });
 }

@@ -1,11 +1,11 @@
 import http, { type IncomingMessage } from "node:http";
 import https from "node:https";
 import { text } from "node:stream/consumers";
-import type { KubeConfig } from "@kubernetes/client-node";
 import PQueue from "p-queue";
 import { ApiError, messageOf } from "../../shared/errors.ts";
 import { parseJson } from "../../shared/text/json.ts";
 import { refusal, unreachable } from "./failures.ts";
+import type { Login } from "./login.ts";
 
 const CALL_DEADLINE_MS = 20_000;
 const CALLS_AT_ONCE = 24;
@@ -15,7 +15,7 @@ const CREDENTIALS_LIFETIME_MS = 30_000;
 const KEEP_ALIVE = { keepAlive: true, timeout: 50_000 };
 
 /** A function is asked on first use, and again for as long as what it gave does not work. */
-export type KubeconfigSource = KubeConfig | (() => Promise<KubeConfig>);
+export type KubeconfigSource = Login | (() => Promise<Login>);
 
 export interface Call {
   method?: string;
@@ -25,14 +25,14 @@ export interface Call {
 }
 
 /**
- * Plain JSON over kept-alive connections. The client library supplies the credentials but not the calls:
+ * Plain JSON over kept-alive connections. The client library does not make the calls:
  * it opens a connection for each, and its typed models drop fields that a later PUT would erase.
  */
 export class Connection {
   readonly #source: KubeconfigSource;
   readonly #agents = { http: new http.Agent(KEEP_ALIVE), https: new https.Agent(KEEP_ALIVE) };
   readonly #calls = new PQueue({ concurrency: CALLS_AT_ONCE });
-  #config: KubeConfig | undefined;
+  #config: Login | undefined;
   #configWorks = false;
   #credentials: { options: Promise<https.RequestOptions>; expires: number } | undefined;
 
@@ -43,7 +43,7 @@ export class Connection {
 
   /** Empty until a kubeconfig that must be fetched has been. */
   get server(): string {
-    return (this.#config?.getCurrentCluster()?.server ?? "").replace(/\/+$/, "");
+    return (this.#config?.cluster.server ?? "").replace(/\/+$/, "");
   }
 
   get #scheme(): "http" | "https" {
@@ -149,10 +149,10 @@ export class Connection {
   }
 
   async #loadCredentials(): Promise<https.RequestOptions> {
-    const options: https.RequestOptions = {};
     try {
       if (typeof this.#source === "function" && !this.#configWorks) this.#config = await this.#source();
-      await this.#config?.applyToHTTPSOptions(options);
+      const options = await this.#config?.requestOptions();
+      return { ...options, agent: options?.agent ?? this.#agents[this.#scheme] };
     } catch (error) {
       this.#credentials = undefined;
       throw new ApiError(
@@ -161,6 +161,5 @@ export class Connection {
         `Cannot get credentials from the kubeconfig: ${messageOf(error).split("\n")[0]}`,
       );
     }
-    return this.#config?.getCurrentCluster()?.proxyUrl ? options : { ...options, agent: this.#agents[this.#scheme] };
   }
 }

@@ -2,9 +2,9 @@ import { once } from "node:events";
 import http from "node:http";
 import https from "node:https";
 import { text } from "node:stream/consumers";
-import { KubeConfig } from "@kubernetes/client-node";
 import { onTestFinished } from "vitest";
 import { KubernetesClient } from "../../infra/kubernetes/client.ts";
+import { Login } from "../../infra/kubernetes/login.ts";
 import { selfSignedCertificate } from "../../infra/tls.ts";
 
 /** A server for this test alone. `handle(request, response)` gets each request as it is kept in `requests`. */
@@ -29,9 +29,9 @@ export function reply(response, status, body) {
 }
 
 export function clientFor(cluster, user = { token: "test-token" }) {
-  const config = new KubeConfig();
-  config.loadFromClusterAndUser({ name: "test", ...cluster }, { name: "tester", ...user });
-  const client = new KubernetesClient(config);
+  const client = new KubernetesClient(
+    new Login({ cluster: { name: "test", ...cluster }, user: { name: "tester", ...user } }),
+  );
   onTestFinished(() => client.connection.close());
   return client;
 }

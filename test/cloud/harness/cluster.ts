@@ -37,8 +37,8 @@ export async function startCluster(machine, programs, name: string, auditUrl: st
     api,
     audit,
     kubeconfig: plane.kubeconfig,
-    server: config.getCurrentCluster(),
-    adminToken: config.getCurrentUser().token,
+    server: config.cluster,
+    adminToken: config.user.token,
     /** Every request that the API server has answered. */
     auditLog: () => linesOf(plane.auditLog).map((line) => JSON.parse(line)),
     signal: (signal) => process.kill(Number(readFileSync(join(plane.directory, "apiserver.pid"), "utf8")), signal),

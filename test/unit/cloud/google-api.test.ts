@@ -54,9 +54,8 @@ test.each([
 test("GKE is asked with a fresh token, and trusted by the public roots", async () => {
   const tokens = ["first", "second"];
   const config = gkeKubeconfig("gke-1.example.gke.goog", async () => tokens.shift());
-  const [first, second] = [{}, {}];
-  for (const options of [first, second]) await config.applyToHTTPSOptions(options);
-  expect(config.getCurrentCluster().server).toBe("https://gke-1.example.gke.goog");
+  const [first, second] = [await config.requestOptions(), await config.requestOptions()];
+  expect(config.cluster.server).toBe("https://gke-1.example.gke.goog");
   expect([first.headers, second.headers]).toEqual([
     { Authorization: "Bearer first" },
     { Authorization: "Bearer second" },

@@ -41,7 +41,7 @@ users:
     token: token-${name}
 `;
 
-const serverOf = (options) => loadKubeconfig(options).getCurrentCluster().server;
+const serverOf = (options) => loadKubeconfig(options).cluster.server;
 const listing = (...paths) => vi.stubEnv("KUBECONFIG", paths.join(delimiter));
 
 test("the given file comes before KUBECONFIG, and that before the home directory's", () => {
@@ -65,7 +65,7 @@ test("listed files that are missing or empty are passed over", () => {
 
 test("a relative path in a file starts from that file", () => {
   listing(file("one/config", config("a")), file("two/config", config("b")));
-  expect(loadKubeconfig({ context: "b" }).getCurrentCluster().caFile).toBe(join(home, "two", "ca.crt"));
+  expect(loadKubeconfig({ context: "b" }).cluster.caFile).toBe(join(home, "two", "ca.crt"));
 });
 
 test.each([
@@ -74,7 +74,7 @@ test.each([
   ["UTF-16", Buffer.from(`\uFEFF${config("a")}`, "utf16le")],
 ])("a file with %s is read", (_name, content) => {
   const loaded = loadKubeconfig({ kubeconfig: file("config", content) });
-  expect([loaded.getCurrentCluster().server, loaded.getCurrentUser().token]).toEqual(["https://a.example", "token-a"]);
+  expect([loaded.cluster.server, loaded.user.token]).toEqual(["https://a.example", "token-a"]);
 });
 
 test("without any file it says where it looked", () => {
@@ -110,4 +110,22 @@ test("a wrong or missing context gets the list of those that exist", () => {
   expect(() => loadKubeconfig({ context: "b" })).toThrow(
     'The kubeconfig has no cluster for the context "b". Pass --context with one of: a.',
   );
+});
+
+test("a client certificate comes from a file beside the kubeconfig, or from the kubeconfig itself", async () => {
+  file("ca.crt", "authority");
+  file("me.crt", "certificate");
+  const user = `client-certificate: me.crt\n    client-key-data: ${btoa("key")}\n    as: someone`;
+  const login = loadKubeconfig({ kubeconfig: file("config", config("a").replace("token: token-a", user)) });
+  const { ca, cert, key, headers } = await login.requestOptions();
+  expect([ca, cert, key].map(String)).toEqual(["authority", "certificate", "key"]);
+  expect(headers).toEqual({ "Impersonate-User": "someone" });
+});
+
+test("a credential plugin is run", async () => {
+  file("ca.crt", "authority");
+  const answer = JSON.stringify({ kind: "ExecCredential", status: { token: "from-plugin" } });
+  const exec = JSON.stringify({ command: process.execPath, args: ["-p", JSON.stringify(answer)] });
+  const login = loadKubeconfig({ kubeconfig: file("config", config("a").replace("token: token-a", `exec: ${exec}`)) });
+  expect(await login.requestOptions()).toMatchObject({ headers: { Authorization: "Bearer from-plugin" } });
 });
