@@ -58,6 +58,8 @@ export async function measure(programs: NodePrograms, contender: Contender, plan
     const perSecond = await inTurn(plan.rounds, flood);
     await requireActivatorInPath(cluster);
 
+    // The flood's closed connections hold their ports for a minute, and a proxy that runs out of them stalls.
+    await sleep(plan.idleSeconds * 3000);
     const steadyRate = plan.steadyRate ?? Math.round(median(perSecond) / 2);
     say(`latency at ${steadyRate} requests a second`);
     const p99Ms = await inTurn(plan.rounds, async () =>

@@ -20,7 +20,7 @@ const command: Command = new Command("npm run bench:serving --")
   .option("--wakes <n>", "Services to wake from zero", atLeast(1), 20)
   .option("--rounds <n>", "rounds of each warm measurement", atLeast(1), 3)
   .option("--seconds <n>", "length of a round", atLeast(1), 10)
-  .option("--idle-seconds <n>", "rest before idle memory is read", atLeast(0), 20)
+  .option("--idle-seconds <n>", "rest before idle memory is read; three times that before latency", atLeast(0), 20)
   .option("--soak <n>", "requests over which the agent's memory is sampled", atLeast(0), 1_000_000)
   .parse();
 const { upstream: given, json, ...lengths } = command.opts<Plan & { upstream?: string; json?: boolean }>();
