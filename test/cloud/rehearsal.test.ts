@@ -25,6 +25,7 @@ import {
 import { SYSTEM_NAMESPACE } from "../../shared/api/names.ts";
 import { resourceName } from "../../shared/api/schema.ts";
 import { Service } from "../../shared/api/serving.ts";
+import { standalone } from "../../shared/profile.ts";
 import { RECONCILERS } from "../../shared/queue/keys.ts";
 import { messageFor } from "../../shared/queue/message.ts";
 import { MAX_ATTEMPTS } from "../../shared/queue/retry.ts";
@@ -40,6 +41,7 @@ const ACCOUNTS = `system:serviceaccount:${SYSTEM_NAMESPACE}:knap-`;
 const KINDS = RECONCILERS.map(([, kind]) => kind);
 const CHILD_KINDS = [Deployment, CoreService, Endpoints, HTTPRoute];
 
+const inCloud = (name) => !standalone.inAgent.includes(name);
 const eventually = (ask) => expect.poll(ask, { timeout: 90_000, interval: 100 });
 const distinct = (values) => [...new Set(values)].sort();
 
@@ -149,7 +151,7 @@ describeIfFound("the rehearsal", await findEverything(), (programs) => {
     await eventually(first).toMatchObject({ key: "service/default/hello", attempt: 0, severity: expect.any(String) });
     const { trace } = first();
     expect(first()["logging.googleapis.com/trace"]).toBe(`projects/rehearsal/traces/${trace}`);
-    const reconcilers = RECONCILERS.filter(([, kind]) => kind !== DomainMapping).map(([name]) => name);
+    const reconcilers = RECONCILERS.map(([name]) => name).filter((name) => name !== "domain-mapping" && inCloud(name));
     await eventually(() => reconcilers.filter((name) => logOf(name, { trace }).length > 0)).toEqual(reconcilers);
   });
 
@@ -195,7 +197,20 @@ describeIfFound("the rehearsal", await findEverything(), (programs) => {
   test("the audit webhook alone brings a Service to Ready", async () => {
     await deployService(west, "audited");
     expect(logOf("service", { cluster: "west", cause: "audit: create services/audited" })).not.toEqual([]);
-    expect(callsByKnap(west).filter(({ verb }) => verb === "watch")).toEqual([]);
+    // The agent watches only for the functions that it hosts itself.
+    const watched = callsByKnap(west).flatMap(({ verb, objectRef }) => (verb === "watch" ? [objectRef.resource] : []));
+    expect(distinct(watched)).toEqual([
+      "configmaps",
+      "deployments",
+      "endpoints",
+      "horizontalpodautoscalers",
+      "podautoscalers",
+      "serverlessservices",
+      "services",
+    ]);
+    expect(
+      callsByKnap(west).filter(({ verb, requestURI }) => verb === "watch" && requestURI.includes("/serving.")),
+    ).toEqual([]);
   });
 
   test("`knap cloud audit-config` prints the file that the API server runs with", async () => {
@@ -322,13 +337,13 @@ describeIfFound("the rehearsal", await findEverything(), (programs) => {
 
   test("each function works under its own identity, and has had the rights that it needs", () => {
     const calls = callsByKnap(east);
-    expect(distinct(calls.map(({ by }) => by))).toEqual(distinct([...Object.keys(FUNCTIONS), "agent"]));
+    expect(distinct(calls.map(({ by }) => by))).toEqual(distinct([...Object.keys(FUNCTIONS).filter(inCloud), "agent"]));
     expect(world.secrets.versions.size).toBe(2 * Object.keys(FUNCTIONS).length);
     for (const [name, kind] of RECONCILERS) {
       const writes = calls.filter(
         ({ objectRef }) => objectRef.resource === kind.plural && objectRef.subresource === "status",
       );
-      expect(distinct(writes.map(({ by }) => by)), kind.kind).toEqual([name]);
+      expect(distinct(writes.map(({ by }) => by)), kind.kind).toEqual([inCloud(name) ? name : "agent"]);
     }
     const refused = [...calls, ...callsByKnap(west)].filter(
       ({ annotations }) => annotations?.["authorization.k8s.io/decision"] === "forbid",
