@@ -95,8 +95,7 @@ export class MemoryCluster implements ClusterApi, Watchable {
       throw new ApiError(409, "AlreadyExists", `${resourceName(kind)} "${name}" already exists`);
     if (options?.dryRun) return read(kind, created);
     const stored = this.seed(kind, read(kind, created));
-    // A slow writer can make a child for an owner that has just gone, and Kubernetes collects that too.
-    if (stored.metadata.ownerReferences?.some(({ uid }) => this.#deletedUids.has(uid))) this.#remove(kind, stored);
+    this.#collect(kind, stored);
     return stored;
   }
 
@@ -115,12 +114,17 @@ export class MemoryCluster implements ClusterApi, Watchable {
       { ...admitted, metadata: null, status: null },
       { ...current, metadata: null, status: null },
     );
+    // The API server counts a Deployment's annotations, since they are copied to its ReplicaSets.
+    const annotated =
+      kind.kind === "Deployment" && !sameJson(admitted.metadata.annotations, current.metadata.annotations);
+    if (deletionTimestamp && admitted.metadata.finalizers?.some((name) => !current.metadata.finalizers?.includes(name)))
+      throw new ApiError(422, "Invalid", "no finalizer can be added to an object that is being deleted");
     const kept = {
       uid,
       creationTimestamp,
       deletionTimestamp,
       resourceVersion,
-      generation: generation + Number(specChanged),
+      generation: generation + Number(specChanged || annotated),
     };
     const next = { ...admitted, status: current.status, metadata: { ...admitted.metadata, ...kept } };
     return read(kind, options?.dryRun ? normalised(kind, next) : this.#replace(kind, current, next));
@@ -147,7 +151,8 @@ export class MemoryCluster implements ClusterApi, Watchable {
       if (seen === this.#version) await once(this.#changes, "change", { signal });
       const entry = this.history[this.history.length - (this.#version - seen)];
       if (!entry) throw new ApiError(410, "Expired", `too old resource version: ${seen}`);
-      if (isInScope(scope, entry.kind, entry.object)) yield { type: entry.type, object: watched(scope, entry.object) };
+      const event = eventIn(scope, entry);
+      if (event) yield { type: event.type, object: watched(scope, event.object) };
     }
   }
 
@@ -181,18 +186,33 @@ export class MemoryCluster implements ClusterApi, Watchable {
   #replace(kind: Kind, current: Stored, next: Stored): Stored {
     if (sameJson(current, normalised(kind, next))) return current;
     const finalized = next.metadata.deletionTimestamp && !next.metadata.finalizers?.length;
-    return finalized ? this.#remove(kind, next) : this.#commit(kind, "MODIFIED", next);
+    if (finalized) return this.#remove(kind, next);
+    const stored = this.#commit(kind, "MODIFIED", next);
+    this.#collect(kind, stored);
+    return stored;
+  }
+
+  /** An object goes with its last owner, even if a slow writer gave it that owner afterwards. */
+  #collect(kind: Kind, object: Stored): void {
+    const owners = object.metadata.ownerReferences ?? [];
+    const ownerReferences = owners.filter(({ uid }) => !this.#deletedUids.has(uid));
+    if (ownerReferences.length === owners.length) return;
+    if (ownerReferences.length === 0) this.#remove(kind, object);
+    else this.#replace(kind, object, { ...object, metadata: { ...object.metadata, ownerReferences } });
   }
 
   #remove(kind: Kind, object: Stored): Stored {
-    const { uid, finalizers, deletionTimestamp = this.#time() } = object.metadata;
-    if (finalizers?.length)
-      return this.#replace(kind, object, { ...object, metadata: { ...object.metadata, deletionTimestamp } });
+    const { uid, finalizers, deletionTimestamp, generation = 1 } = object.metadata;
+    if (finalizers?.length) {
+      if (deletionTimestamp) return object;
+      const metadata = { ...object.metadata, deletionTimestamp: this.#time(), generation: generation + 1 };
+      return this.#commit(kind, "MODIFIED", { ...object, metadata });
+    }
     const gone = this.#commit(kind, "DELETED", object);
     this.#deletedUids.add(uid);
     for (const dependent of this.#objects.values()) {
       if (dependent.object.metadata.ownerReferences?.some((owner) => owner.uid === uid))
-        this.#remove(dependent.kind, dependent.object);
+        this.#collect(dependent.kind, dependent.object);
     }
     return gone;
   }
@@ -237,6 +257,15 @@ function matchesFields(object: Resource, fields: StringMap): boolean {
   const at = (path: string): unknown =>
     path.split(".").reduce<unknown>((node, step) => (isRecord(node) ? node[step] : undefined), object);
   return Object.entries(fields).every(([path, value]) => at(path) === value);
+}
+
+/** To a watch, an object that gains its label is new, and one that loses it is gone, as it last was. */
+function eventIn(scope: Scope, { kind, type, object, before }: HistoryEntry): WatchEvent | undefined {
+  const wasIn = before !== undefined && isInScope(scope, kind, before);
+  if (isInScope(scope, kind, object)) return { type: type === "MODIFIED" && !wasIn ? "ADDED" : type, object };
+  if (!wasIn) return undefined;
+  const { resourceVersion } = object.metadata;
+  return { type: "DELETED", object: { ...before, metadata: { ...before.metadata, resourceVersion } } };
 }
 
 function watched({ whole }: Scope, object: Resource): Resource {
