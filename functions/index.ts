@@ -2,14 +2,19 @@
 import { http } from "@google-cloud/functions-framework";
 import { entryPoint } from "../infra/catalog.ts";
 import { handlersFromEnvironment } from "../infra/handlers.ts";
+import { tooLarge } from "../infra/http/json-server.ts";
 import { UserError } from "../shared/errors.ts";
+import { LIMITS } from "../shared/limits.ts";
 import { catalog } from "./catalog.ts";
 
 try {
   for (const [name, handle] of Object.entries(handlersFromEnvironment(catalog))) {
     for (const target of new Set([name, entryPoint(name)])) {
       http(target, async (request, response) => {
-        const { status, body } = await handle(request.path, request.body);
+        const { status, body } =
+          (request.rawBody?.length ?? 0) > LIMITS.requestBytes
+            ? tooLarge(LIMITS.requestBytes)
+            : await handle(request.path, request.body);
         response.status(status).json(body);
       });
     }

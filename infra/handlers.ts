@@ -10,7 +10,7 @@ import type { Handler } from "./http/handler.ts";
 import { readJsonVariable } from "./json-variable.ts";
 import { createLog } from "./log.ts";
 import { GoogleQueue } from "./queue/google.ts";
-import { Reply, unwrap } from "./queue/push.ts";
+import { Reply, receive } from "./queue/push.ts";
 
 /** Each function by name: on Google's queues if Terraform deployed it, and otherwise for one cluster and `knap run`. */
 export function handlersFromEnvironment(catalog: Catalog): Record<string, Handler> {
@@ -30,7 +30,8 @@ function localHandlers({ functions, admission }: Catalog, log: Log): Record<stri
     target.name,
     async (_path, body) => {
       const reply = new Reply();
-      await dispatch({ clusters, queue: reply, log, now: Date.now, random: Math.random }, target, unwrap(body));
+      const host = { clusters, queue: reply, log, now: Date.now, random: Math.random };
+      await receive(body, host, (payload) => dispatch(host, target, payload));
       return { status: 200, body: reply };
     },
   ]);

@@ -1,9 +1,9 @@
 // Manifests as they were written, for a command that writes them out again.
-import { type Document, isAlias, isMap, isNode, isScalar, isSeq, visit } from "yaml";
+import { type Document, isMap, isNode, isScalar, isSeq, visit } from "yaml";
 import type { Path } from "../shared/conversion/place.ts";
 import { type Fields, Verbatim } from "../shared/conversion/verbatim.ts";
 import { messageOf, UserError } from "../shared/errors.ts";
-import { objectsIn, readYaml, valueIn } from "./manifests.ts";
+import { objectsIn, readYaml } from "./manifests.ts";
 
 export interface SourceDocument {
   /** Its objects, each with its path, since a document may be a List. */
@@ -29,7 +29,7 @@ export async function readSources(file: string): Promise<SourceDocument[]> {
     try {
       keepSpellings(document);
       return {
-        objects: [...objectsIn(valueIn(document))],
+        objects: [...objectsIn(document.toJS())],
         text: standsAlone ? own.replace(/\n?$/, "\n") : undefined,
         hasComments: hasComments(document),
         placeOf: placeOfPath,
@@ -71,7 +71,6 @@ function offsetOf(document: Document, path: Path): number {
   let node: unknown = document.contents;
   let offset = document.contents?.range?.[0] ?? 0;
   for (const step of path) {
-    if (isAlias(node)) node = node.resolve(document);
     const pair = isMap(node) ? node.items.find(({ key }) => isScalar(key) && key.value === step) : undefined;
     node = isSeq(node) ? node.get(step, true) : pair?.value;
     const start = pair?.key ?? node;

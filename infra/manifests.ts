@@ -1,14 +1,14 @@
 import { createReadStream } from "node:fs";
-import { type Document, LineCounter, parseAllDocuments, type ScalarTag, type Tags, visit } from "yaml";
+import { type Document, LineCounter, type ScalarTag, type Tags } from "yaml";
 import { ANNOTATION } from "../shared/api/metadata.ts";
 import { describeProblems, schemaProblems } from "../shared/api/problems.ts";
 import { resource } from "../shared/api/schema.ts";
 import type { Path } from "../shared/conversion/place.ts";
 import { messageOf, UserError } from "../shared/errors.ts";
 import { isRecord, omitKeys, unlessEmpty, withoutNulls } from "../shared/json.ts";
+import { LIMITS, sizeText } from "../shared/limits.ts";
+import { parseYamlDocuments, YamlRefusal } from "../shared/text/yaml.ts";
 import type { Manifest } from "./install/kinds.ts";
-
-const SIZE_LIMIT = 4 * 1024 * 1024;
 
 export interface ManifestEntry {
   /** The file and line, for messages. */
@@ -22,7 +22,7 @@ export async function readManifests(file: string): Promise<ManifestEntry[]> {
   const entries = documents.flatMap((document) => {
     const place = placeOf(document.contents?.range[0] ?? 0);
     try {
-      return Array.from(objectsIn(valueIn(document)), ({ object }) => ({ place, object: deployable(object) }));
+      return Array.from(objectsIn(document.toJS()), ({ object }) => ({ place, object: deployable(object) }));
     } catch (error) {
       throw new UserError(`${place}: ${messageOf(error)}.`);
     }
@@ -37,7 +37,7 @@ async function readBytes(file: string): Promise<Buffer> {
   try {
     for await (const chunk of file === "-" ? process.stdin : createReadStream(file)) {
       size += chunk.length;
-      if (size > SIZE_LIMIT) throw new Error(`it is larger than ${SIZE_LIMIT / 1024 / 1024} MiB`);
+      if (size > LIMITS.manifestBytes) throw new Error(`it is larger than ${sizeText(LIMITS.manifestBytes)}`);
       chunks.push(chunk);
     }
   } catch (error) {
@@ -105,31 +105,17 @@ export async function readYaml(file: string): Promise<YamlFile> {
   const text = decode(await readBytes(file), name);
   const lineCounter = new LineCounter();
   const placeOf = (offset: number): string => `${name}:${lineCounter.linePos(offset).line}`;
-  const documents = parseAllDocuments(text, {
-    version: "1.1",
-    customTags: kubectlTags,
-    lineCounter,
-    prettyErrors: false,
-  });
-  const [error] = documents.flatMap(({ errors }) => errors);
-  if (error) {
-    const lines = text
-      .split("\n")
-      .slice(lineCounter.linePos(error.pos[0]).line - 1, lineCounter.linePos(error.pos[1]).line);
+  try {
+    const documents = parseYamlDocuments(text, { version: "1.1", customTags: kubectlTags }, lineCounter);
+    return { name, text, documents, placeOf };
+  } catch (error) {
+    if (!(error instanceof YamlRefusal)) throw error;
+    const [start, end] = error.span;
+    if (error.pastLimit) throw new UserError(`${placeOf(start)}: this YAML is past a limit: ${error.message}.`);
+    const lines = text.split("\n").slice(lineCounter.linePos(start).line - 1, lineCounter.linePos(end).line);
     const [, cause = error.message] = PASTING_MISHAPS.find(([sign]) => lines.some((line) => sign.test(line))) ?? [];
-    throw new UserError(`${placeOf(error.pos[0])}: this is not valid YAML: ${cause}.`);
+    throw new UserError(`${placeOf(start)}: this is not valid YAML: ${cause}.`);
   }
-  return { name, text, documents, placeOf };
-}
-
-export function valueIn(document: Document): unknown {
-  visit(document, {
-    Alias(_key, alias, ancestors) {
-      const target = alias.resolve(document);
-      if (target && ancestors.includes(target)) throw new Error(`the alias *${alias.source} is inside its own anchor`);
-    },
-  });
-  return document.toJS();
 }
 
 export interface FoundObject {

@@ -1,9 +1,10 @@
 import { z } from "zod";
-import { describeProblem, describeProblems, type Problem, schemaProblems } from "./api/problems.ts";
-import type { Kind } from "./api/schema.ts";
+import { describeProblem, describeProblems, type Problem, problem, schemaProblems } from "./api/problems.ts";
+import { type Kind, resource } from "./api/schema.ts";
 import { UnusableMessage } from "./errors.ts";
 import type { Right } from "./function.ts";
 import type { Difference } from "./json.ts";
+import { isTooDeep, TOO_DEEP, withinDepth } from "./limits.ts";
 import type { ClusterApi } from "./port.ts";
 import type { KnapSettings } from "./settings/knap.ts";
 
@@ -58,7 +59,7 @@ export async function answerReview(
 ): Promise<object> {
   const { data, error } = review.safeParse(body);
   if (error) throw new UnusableMessage(`not an AdmissionReview: ${describeProblems(schemaProblems(error))}`);
-  const { problems = [], warnings = [], changes = [] } = await admission.decide(api, stage, data.request);
+  const { problems = [], warnings = [], changes = [] } = await decideWithinLimits(admission, api, stage, data.request);
   const verdict =
     problems.length > 0
       ? { allowed: false, status: { code: 400, reason: "BadRequest", message: describeProblems(problems) } }
@@ -72,6 +73,26 @@ export async function answerReview(
       ...(warnings.length > 0 && { warnings: warnings.map(describeProblem) }),
     },
   };
+}
+
+async function decideWithinLimits(
+  admission: AdmissionFunction,
+  api: ClusterApi,
+  stage: Stage,
+  request: AdmissionRequest,
+): Promise<Decision> {
+  // An object that was stored without admission can still be repaired, and lose its finalizers.
+  const oldObject = isTooDeep(request.oldObject) ? withinDepth(request.oldObject) : request.oldObject;
+  if (!isTooDeep(request.object)) return admission.decide(api, stage, { ...request, oldObject });
+  const leaving = oldObject !== request.oldObject && resource.safeParse(oldObject).data?.metadata.deletionTimestamp;
+  if (!leaving) return { problems: [problem("body", TOO_DEEP)] };
+  // A patch would be for the shortened copy, so only the verdict counts.
+  const { problems } = await admission.decide(api, stage, {
+    ...request,
+    object: withinDepth(request.object),
+    oldObject,
+  });
+  return { problems };
 }
 
 function encodePatch(changes: Difference[]): string {

@@ -3,7 +3,7 @@ import { groupOf, type Resource, resource } from "./api/schema.ts";
 import type { Right } from "./function.ts";
 import type { ClusterApi } from "./port.ts";
 import { type Key, sweepKey } from "./queue/keys.ts";
-import { messageFor, objectName } from "./queue/message.ts";
+import { message, messageFor, objectName } from "./queue/message.ts";
 import type { Delivery } from "./queue/queue.ts";
 import { newTrace } from "./queue/trace.ts";
 import { keysFor, TRIGGERS, type Trigger } from "./triggers.ts";
@@ -70,6 +70,7 @@ function triggerFor(call: AuditedCall): Trigger | undefined {
   const changedNothing = !call.succeeded || call.dryRun || !WRITE_VERBS.includes(call.verb);
   if (changedNothing || (call.subresource && !WATCHED_SUBRESOURCES.includes(call.subresource))) return undefined;
   if (call.name && !objectName.safeParse(call.name).success) return undefined;
+  if (call.namespace && !message.shape.namespace.safeParse(call.namespace).success) return undefined;
   return TRIGGERS.find(
     ({ kind, namespace = call.namespace }) =>
       groupOf(kind) === call.group &&

@@ -1,6 +1,7 @@
 import type { Decision } from "../../shared/admission.ts";
 import type { ConfigMap } from "../../shared/api/kubernetes.ts";
 import { type Problem, problem } from "../../shared/api/problems.ts";
+import { LIMITS } from "../../shared/limits.ts";
 import type { Reader } from "../../shared/settings/reader.ts";
 import { readConfig } from "../../shared/settings/settings.ts";
 import { crc32 } from "../../shared/text/checksum.ts";
@@ -27,8 +28,11 @@ function exampleWasEdited({ metadata, data }: ConfigMap): boolean {
 function* misspeltKeys(reader: Reader, example: string): Iterable<Problem> {
   // The example also names the keys that other parts of Knative read.
   const known = new Set([...reader.known, ...(example.match(/^[\w.-]+(?=:)/gm) ?? [])]);
-  for (const key of reader.keys().filter((key) => !known.has(key))) {
-    const meant = nearest(key, known);
+  // Each key is compared with each candidate, so both are bounded, well above what Knative's ConfigMaps hold.
+  const candidates = [...known].filter((key) => key.length <= 80).slice(0, 200);
+  const unknown = reader.keys().filter((key) => !known.has(key));
+  for (const key of unknown.slice(0, LIMITS.problems)) {
+    const meant = nearest(key, candidates);
     if (meant) yield problem(`data.${key}`, `is unknown; did you mean ${meant}?`);
   }
 }

@@ -4,6 +4,7 @@ import http from "node:http";
 import https from "node:https";
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
+import { LIMITS } from "../../shared/limits.ts";
 import { outsideAgent } from "../../shared/profile.ts";
 import { FIRST_PORT, portsFrom } from "../activator/members.ts";
 import { profileNamed } from "../environment.ts";
@@ -14,8 +15,6 @@ import { type ReplicaOptions, startReplica } from "./replica.ts";
 import { type AgentSettings, DRAIN_SECONDS } from "./settings.ts";
 import { type AgentState, statusListener } from "./status.ts";
 import { Uplink } from "./uplink.ts";
-
-const AUDIT_BODY_LIMIT = 32 * 1024 * 1024;
 
 export interface AgentParts extends Pick<ReplicaOptions, "api" | "functions" | "identity" | "log"> {
   settings: AgentSettings;
@@ -60,7 +59,7 @@ function auditServer(directory: string, handler: Handler): https.Server {
   const unauthorized = { status: 401, body: { error: "The bearer token is missing or wrong." } };
   const listener = jsonListener({
     turnAway: (_path, { headers }) => (isBearerOf(token, headers.authorization) ? undefined : unauthorized),
-    bodyLimit: AUDIT_BODY_LIMIT,
+    bodyLimit: LIMITS.auditBatchBytes,
     handler,
   });
   return https.createServer({ cert: read("tls.crt"), key: read("tls.key") }, listener);

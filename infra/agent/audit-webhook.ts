@@ -2,7 +2,8 @@ import { createHash, timingSafeEqual } from "node:crypto";
 import { z } from "zod";
 import { describeProblems, schemaProblems } from "../../shared/api/problems.ts";
 import { type Audience, type AuditedCall, deliveriesForCall } from "../../shared/audit.ts";
-import { canonicalJson } from "../../shared/json.ts";
+import { canonicalJson, isRecord } from "../../shared/json.ts";
+import { LIMITS } from "../../shared/limits.ts";
 import type { Queue } from "../../shared/queue/queue.ts";
 import type { Handler } from "../http/handler.ts";
 
@@ -54,6 +55,10 @@ function callOf({
 /** Takes the API server's `EventList`, and answers once its keys are held. */
 export function auditHandler(audience: Audience, queue: Pick<Queue, "publish">): Handler {
   return async (_path, body) => {
+    if (isRecord(body) && Array.isArray(body.items) && body.items.length > LIMITS.auditBatchEvents) {
+      const error = `The batch has more than ${LIMITS.auditBatchEvents} events. Lower --audit-webhook-batch-max-size.`;
+      return { status: 413, body: { error } };
+    }
     const { data, error } = eventList.safeParse(body);
     if (error)
       return {

@@ -12,7 +12,7 @@ import type { Cluster } from "../../shared/reconcile/pass.ts";
 import type { Catalog } from "../catalog.ts";
 import { admissionHandler } from "../http/admission.ts";
 import type { Handler } from "../http/handler.ts";
-import { unwrap } from "../queue/push.ts";
+import { receive } from "../queue/push.ts";
 import { REQUESTS_PER_CLUSTER, withinBulkhead } from "./bulkhead.ts";
 import type { Deployment } from "./deployment.ts";
 
@@ -48,7 +48,10 @@ export function cloudHandlers(catalog: Catalog, deployment: Deployment, host: Cl
  * Each cluster's subscription pushes to /clusters/NAME, which is how a function knows whose message it has.
  * Only a failure of the queue itself is a nack, since a nack slows the whole subscription.
  */
-function pushHandler({ clusters, log }: CloudHost, subscribe: (name: string, cluster: Cluster) => Subscriber): Handler {
+function pushHandler(
+  { clusters, queue, log }: CloudHost,
+  subscribe: (name: string, cluster: Cluster) => Subscriber,
+): Handler {
   const subscribers = new Map([...clusters].map(([name, cluster]) => [name, subscribe(name, cluster)]));
   return async (path, body) => {
     const cluster = /\/clusters\/([^/]+)$/.exec(path)?.[1] ?? "";
@@ -57,7 +60,7 @@ function pushHandler({ clusters, log }: CloudHost, subscribe: (name: string, clu
     if (!subscriber)
       return { status: 404, body: { error: "The path must be /clusters/NAME, for a cluster in the registry." } };
     try {
-      await subscriber(unwrap(body));
+      await receive(body, { queue, log: log.child({ cluster }) }, subscriber);
       return { status: 204 };
     } catch (error) {
       log.error({ cluster }, `left for Pub/Sub to deliver again: ${messageOf(error)}`);

@@ -2,12 +2,10 @@ import { randomBytes } from "node:crypto";
 import { createServer } from "node:https";
 import { isIPv6 } from "node:net";
 import { messageOf, UserError } from "../../shared/errors.ts";
+import { LIMITS } from "../../shared/limits.ts";
 import { selfSignedCertificate } from "../tls.ts";
 import type { Handler } from "./handler.ts";
 import { jsonListener, listen } from "./json-server.ts";
-
-/** Twice the API server's own limit on an object, since a review holds the old and the new. */
-const BODY_LIMIT = 7 * 1024 * 1024;
 
 export interface AdmissionServer {
   /** Ends in a secret, since the API server sends no credentials. */
@@ -21,7 +19,7 @@ export async function serveAdmission(handler: Handler, address: string, port: nu
   const secret = `/${randomBytes(16).toString("hex")}`;
   const listener = jsonListener({
     turnAway: (path) => (path.startsWith(`${secret}/`) ? undefined : { status: 404, body: { error: "Not found." } }),
-    bodyLimit: BODY_LIMIT,
+    bodyLimit: LIMITS.requestBytes,
     handler: (path, body) => handler(path.slice(secret.length), body),
   });
   const { cert, key } = await selfSignedCertificate([address]);

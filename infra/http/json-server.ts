@@ -2,6 +2,7 @@ import { once } from "node:events";
 import type { IncomingMessage, RequestListener } from "node:http";
 import type { Server } from "node:net";
 import { messageOf } from "../../shared/errors.ts";
+import { sizeText } from "../../shared/limits.ts";
 import { parseJson } from "../../shared/text/json.ts";
 import type { Handler, HttpAnswer } from "./handler.ts";
 
@@ -18,7 +19,7 @@ export function jsonListener({ turnAway, bodyLimit, handler }: JsonEndpoint): Re
     const refusal = turnAway(path, request);
     if (refusal) return refusal;
     const text = await readUpTo(bodyLimit, request);
-    if (text === undefined) return { status: 413, body: { error: `The body is larger than ${bodyLimit} bytes.` } };
+    if (text === undefined) return tooLarge(bodyLimit);
     return handler(path, parseJson(text));
   };
   return (request, response) => {
@@ -29,6 +30,10 @@ export function jsonListener({ turnAway, bodyLimit, handler }: JsonEndpoint): Re
       )
       .catch(() => response.destroy());
   };
+}
+
+export function tooLarge(limit: number): HttpAnswer {
+  return { status: 413, body: { error: `The body is larger than ${sizeText(limit)}.` } };
 }
 
 async function readUpTo(limit: number, request: IncomingMessage): Promise<string | undefined> {

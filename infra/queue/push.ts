@@ -1,5 +1,8 @@
 // How a message travels over HTTP to a function that runs in a process of its own.
+
 import { z } from "zod";
+import { isTooDeep, LIMITS, sizeText, TOO_DEEP } from "../../shared/limits.ts";
+import type { Log } from "../../shared/log.ts";
 import type { Message } from "../../shared/queue/message.ts";
 import { type DeadLetter, type Delivery, deadLetter, delivery, type Queue } from "../../shared/queue/queue.ts";
 import { parseJson } from "../../shared/text/json.ts";
@@ -14,6 +17,26 @@ export function unwrap(body: unknown): unknown {
   if (data === undefined) return body;
   const text = Buffer.from(data, "base64").toString();
   return parseJson(text) ?? text;
+}
+
+/** Hands on the message in a body. One that is past a limit is set aside without its content, which may not fit. */
+export async function receive(
+  body: unknown,
+  { queue, log }: { queue: Queue; log: Log },
+  take: (payload: unknown) => Promise<void>,
+): Promise<void> {
+  const payload = unwrap(body);
+  const excess = excessOf(payload);
+  if (!excess) return take(payload);
+  const error = `the message ${excess}`;
+  log.error({}, `set aside: ${error}`);
+  return queue.setAside({ payload: null, error });
+}
+
+function excessOf(payload: unknown): string | undefined {
+  if (isTooDeep(payload)) return TOO_DEEP;
+  const size = Buffer.byteLength(JSON.stringify(payload) ?? "");
+  return size > LIMITS.messageBytes ? `is larger than ${sizeText(LIMITS.messageBytes)}` : undefined;
 }
 
 /** Collects what a pass queues, to send it back to the queue that pushed the message. */

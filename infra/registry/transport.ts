@@ -1,11 +1,11 @@
 import { once } from "node:events";
 import http, { type IncomingHttpHeaders, type IncomingMessage } from "node:http";
+import { LIMITS, sizeText } from "../../shared/limits.ts";
 import { RegistryError } from "../../shared/registry.ts";
 import type { Zone } from "./addresses.ts";
 import { afterContact, type Destination, type Dialer, refusal } from "./dial.ts";
 
 const MAX_REDIRECTS = 5;
-const MAX_BODY_MIB = 4; // The size of manifest that the OCI specification asks registries to accept.
 const REDIRECTS = [301, 302, 303, 307, 308];
 
 export interface Call extends Destination {
@@ -113,8 +113,8 @@ async function readBody(response: AsyncIterable<Buffer>, label: string): Promise
   let size = 0;
   for await (const chunk of response) {
     size += chunk.length;
-    if (size > MAX_BODY_MIB * 2 ** 20) {
-      const message = `The answer from ${label} is over ${MAX_BODY_MIB} MiB. Name the image by its digest instead.`;
+    if (size > LIMITS.registryAnswerBytes) {
+      const message = `The answer from ${label} is over ${sizeText(LIMITS.registryAnswerBytes)}. Name the image by its digest instead.`;
       throw new RegistryError("refused", message);
     }
     chunks.push(chunk);

@@ -1,10 +1,10 @@
 // A build is an object of any kind, such as a Job, that must succeed before a Revision may start.
-import { parse as parseYaml } from "yaml";
 import { z } from "zod";
 import { messageOf } from "../errors.ts";
 import { type StringMap, shortHash } from "../json.ts";
 import type { AnyObject, KnapSettings } from "../settings/knap.ts";
 import { parseJson } from "../text/json.ts";
+import { parseEmbeddedYaml } from "../text/yaml.ts";
 import { isKind, type Kind, stringMap } from "./schema.ts";
 
 export const BUILD = {
@@ -38,9 +38,9 @@ export function buildIn(
   if (text === undefined) return undefined;
   let document: unknown;
   try {
-    document = parseYaml(text, { logLevel: "error" });
+    document = parseEmbeddedYaml(text);
   } catch (error) {
-    return { problem: `is not YAML or JSON: ${messageOf(error).split("\n")[0]?.replace(/:$/, "")}` };
+    return { problem: `is not YAML or JSON: ${messageOf(error)}` };
   }
   const given = manifest.safeParse(document).data;
   if (!given) return { problem: "must hold one object, with apiVersion and kind" };

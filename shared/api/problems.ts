@@ -1,4 +1,5 @@
 import type { ZodError } from "zod";
+import { LIMITS } from "../limits.ts";
 
 /** Something wrong with an object, and the fields concerned. */
 export interface Problem {
@@ -15,7 +16,8 @@ export function problem(paths: string | string[], message: string): Problem {
 }
 
 export function describeProblems(problems: Problem[]): string {
-  return problems.map(describeProblem).join("; ");
+  const named = problems.slice(0, LIMITS.problems).map(describeProblem).join("; ");
+  return problems.length > LIMITS.problems ? `${named}; and ${problems.length - LIMITS.problems} more` : named;
 }
 
 export function describeProblem({ paths, message, knativePaths = [], invalidValue }: Problem): string {

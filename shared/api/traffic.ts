@@ -1,9 +1,14 @@
+import { LIMITS } from "../limits.ts";
 import { isHostName, isServiceName } from "./names.ts";
 import { type Problem, problem } from "./problems.ts";
 import type { TrafficTarget } from "./serving.ts";
 
 /** Checks a defaulted traffic block. A Service's targets imply its own Configuration; a Route's must name one. */
 export function* trafficProblems(traffic: TrafficTarget[], holder: "Service" | "Route"): Iterable<Problem> {
+  if (traffic.length > LIMITS.trafficTargets) {
+    yield problem("spec.traffic", `has ${traffic.length} targets, and may have at most ${LIMITS.trafficTargets}`);
+    return;
+  }
   const total = traffic.reduce((sum, { percent = 0 }) => sum + percent, 0);
   if (total !== 100) yield problem("spec.traffic", `the percentages add up to ${total}, not 100`);
 

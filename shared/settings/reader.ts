@@ -1,10 +1,10 @@
-import { parse as parseYaml } from "yaml";
 import type { z } from "zod";
 import { type Problem, problem } from "../api/problems.ts";
 import { messageOf } from "../errors.ts";
 import { ownField, type StringMap } from "../json.ts";
 import { canonicalQuantity, parseDuration, parseInteger } from "../text/numbers.ts";
 import { compileTemplate, type Template } from "../text/template.ts";
+import { parseEmbeddedYaml } from "../text/yaml.ts";
 
 /** Reads typed values from a ConfigMap's data. A bad value is noted in `problems` and gives the fallback. */
 export class Reader {
@@ -98,10 +98,10 @@ export class Reader {
     return this.value(key, fallback, expected, (text) => {
       try {
         // The failsafe schema reads every scalar as text, so that `version: 1` can match a label.
-        const document: unknown = parseYaml(text, { schema: "failsafe", logLevel: "error" });
+        const document = parseEmbeddedYaml(text, { schema: "failsafe" });
         return document === null ? fallback : schema.safeParse(document).data;
       } catch (error) {
-        throw new Error(`is not ${expected}: ${messageOf(error).split("\n")[0]?.replace(/:$/, "")}`);
+        throw new Error(`is not ${expected}: ${messageOf(error)}`);
       }
     });
   }

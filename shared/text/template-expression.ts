@@ -1,5 +1,7 @@
 // What may stand between a template's braces: fields, literals, variables, calls and pipelines.
+
 import { ownField, type StringMap } from "../json.ts";
+import { LIMITS, TOO_DEEP } from "../limits.ts";
 import { parseJson } from "./json.ts";
 
 export type TemplateValues = Record<string, string | StringMap | undefined>;
@@ -15,6 +17,10 @@ export type Expression = (scope: Scope) => Value;
 export const MAP_FIELDS = ["Labels", "Annotations"];
 
 export const textOf = (value: Value | undefined): string => String(value ?? "");
+
+/** No name is this long, and a few lines that each double a variable would otherwise fill the memory. */
+const bounded = (value: Value): Value =>
+  typeof value === "string" ? value.slice(0, LIMITS.templateCharacters) : value;
 
 /** Each function, with the least number of arguments that it takes. */
 const FUNCTIONS: Record<string, [number, (...values: Value[]) => Value]> = {
@@ -34,12 +40,12 @@ const FUNCTIONS: Record<string, [number, (...values: Value[]) => Value]> = {
 };
 
 function formatted(format: string, values: Value[]): string {
-  return format.replace(/%(?:\.(\d+))?[svd]/g, (_verb, most: string | undefined) =>
-    textOf(values.shift()).slice(0, most === undefined ? undefined : Number(most)),
+  return format.replace(/%%|%(?:\.(\d+))?[svd]/g, (verb, most: string | undefined) =>
+    verb === "%%" ? "%" : textOf(values.shift()).slice(0, most === undefined ? undefined : Number(most)),
   );
 }
 
-/** Undefined for text that is not an expression over these fields and variables. */
+/** Undefined for text that is not an expression over these fields and variables. Throws if it is nested too deeply. */
 export function compileExpression(
   source: string,
   fields: readonly string[],
@@ -47,6 +53,7 @@ export function compileExpression(
 ): Expression | undefined {
   const tokens: string[] = source.match(/"(?:[^"\\]|\\.)*"|`[^`]*`|[()|]|[^\s()|]+/g) ?? [];
   const take = (token: string): boolean => tokens[0] === token && tokens.shift() !== undefined;
+  let depth = 0;
 
   function pipeline(piped?: Expression): Expression | undefined {
     const result = command(piped);
@@ -67,13 +74,15 @@ export function compileExpression(
     const [least, call] = known;
     const operands = given.filter((expression) => expression !== undefined);
     if (operands.length < Math.max(least, given.length)) return undefined;
-    return (scope) => call(...operands.map((expression) => expression(scope)));
+    return (scope) => bounded(call(...operands.map((expression) => expression(scope))));
   }
 
   function operand(): Expression | undefined {
     const token = tokens.shift() ?? "";
     if (token === "(") {
+      if (++depth > LIMITS.nesting) throw new Error(TOO_DEEP);
       const inner = pipeline();
+      depth--;
       return take(")") ? inner : undefined;
     }
     if (variables.includes(token)) return (scope) => scope.variables.get(token) ?? "";
@@ -90,7 +99,7 @@ export function compileExpression(
     if (!key || !fields.includes(field) || !MAP_FIELDS.includes(field)) return undefined;
     return (scope) => {
       const map = scope.values[field];
-      return (typeof map === "object" && ownField(map, textOf(key(scope)))) || "";
+      return bounded((typeof map === "object" && ownField(map, textOf(key(scope)))) || "");
     };
   }
 

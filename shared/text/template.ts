@@ -1,3 +1,4 @@
+import { LIMITS } from "../limits.ts";
 import {
   compileExpression,
   type Expression,
@@ -17,18 +18,33 @@ type Piece = { text: string } | { action: string };
  * `else`, comments and trim markers. Throws on anything else. The result never throws.
  */
 export function compileTemplate(source: string, fields: readonly string[]): Template {
+  if (source.length > LIMITS.templateCharacters)
+    throw new Error(`is longer than ${LIMITS.templateCharacters} characters`);
   const { render, closer } = compileBlock(piecesOf(source), fields, []);
   if (closer) throw new Error(`has {{${closer}}} outside any {{if}}`);
   return (values) => render({ values, variables: new Map() });
 }
 
+/** A comment, or else an action, with a trim marker on either side. Braces in a quoted string do not close it. */
+const BRACES = /\{\{(-\s)?(?:\s*\/\*.*?\*\/\s*?|((?:"(?:[^"\\]|\\.)*"|`[^`]*`|[^"`])*?))(\s-)?\}\}/gs;
+
 function piecesOf(source: string): Piece[] {
-  const trimmed = source.replace(/\s*\{\{-\s/g, "{{").replace(/\s-\}\}\s*/g, "}}");
-  return trimmed.split(/\{\{(.*?)\}\}/s).flatMap((piece, index): Piece[] => {
-    if (index % 2 === 1) return /^\s*\/\*.*\*\/\s*$/s.test(piece) ? [] : [{ action: piece.trim() }];
-    if (piece.includes("{{")) throw new Error("has a {{ that is never closed");
-    return [{ text: piece }];
-  });
+  const pieces: Piece[] = [];
+  let [start, trimsStart] = [0, false];
+  const addTextUpTo = (end: number, trimsEnd: boolean): void => {
+    const whole = source.slice(start, end);
+    if (whole.includes("{{")) throw new Error("has a {{ that is never closed");
+    const text = trimsStart ? whole.trimStart() : whole;
+    pieces.push({ text: trimsEnd ? text.trimEnd() : text });
+  };
+  for (const match of source.matchAll(BRACES)) {
+    const [whole, markerBefore, action, markerAfter] = match;
+    addTextUpTo(match.index, markerBefore !== undefined);
+    if (action !== undefined) pieces.push({ action: action.trim() });
+    [start, trimsStart] = [match.index + whole.length, markerAfter !== undefined];
+  }
+  addTextUpTo(source.length, false);
+  return pieces;
 }
 
 /** Consumes pieces up to the `else` or `end` that closes the block. */

@@ -1,4 +1,5 @@
 // The tests share one cluster and leave their objects in it, so that the last ones can look at all of them.
+
 import { afterAll, beforeAll, describe, expect, onTestFinished, test, vi } from "vitest";
 import { postJson } from "../../infra/http/post.ts";
 import { FAILING_IMAGES } from "../../infra/simulated/kubelet.ts";
@@ -8,6 +9,7 @@ import { Ingress, PodAutoscaler, ServerlessService } from "../../shared/api/inte
 import { ConfigMap, CoreService, Deployment, Endpoints, Event, Pod } from "../../shared/api/kubernetes.ts";
 import { LABEL } from "../../shared/api/metadata.ts";
 import { Configuration, Revision, Route, Service } from "../../shared/api/serving.ts";
+import { LIMITS } from "../../shared/limits.ts";
 import { RECONCILERS, sweepKey } from "../../shared/queue/keys.ts";
 import { messageFor } from "../../shared/queue/message.ts";
 import { isWrite } from "../support/audit-log.ts";
@@ -293,6 +295,14 @@ await describeWithPrograms("each function under the Functions Framework, on a re
       await knap.runner.queue.publish([{ message }]);
       await expect.poll(() => knap.runner.queue.deadLetters, patiently).toMatchObject([{ payload: message }]);
       await expect.poll(() => knap.functions.log(), patiently).toMatch(/set aside: malformed message: .*nonsense/);
+    });
+
+    test.for(["route", "admission"])("%s takes a body up to the limit, and refuses one byte more", async (name) => {
+      const url = `${knap.functions.urls[name]}/default/validation`;
+      const review = { request: { uid: "1", kind: { kind: "Service" } }, padding: "" };
+      const sized = (bytes) => ({ ...review, padding: "x".repeat(bytes - JSON.stringify(review).length) });
+      await expect(postJson(url, sized(LIMITS.requestBytes))).resolves.toBeDefined();
+      await expect(postJson(url, sized(LIMITS.requestBytes + 1))).rejects.toThrow(/413: .*larger than 7 MiB/);
     });
 
     test("a function with no kubeconfig stops at once, with one line", async () => {

@@ -41,6 +41,19 @@ test("a pass that fails is queued again and acknowledged, so that it cannot slow
   expect(queue.deliveries).toMatchObject([{ message: { cluster: "east", attempt: 1 } }]);
 });
 
+test.for(["route", "audit"])("%s sets aside a push that is past a limit, and acknowledges it", async (name) => {
+  const { handlers, queue } = functions();
+  const texts = ["[".repeat(100_000) + "]".repeat(100_000), JSON.stringify("x".repeat(2 ** 20))];
+  for (const text of texts) {
+    const body = { message: { data: Buffer.from(text).toString("base64") } };
+    expect(await handlers[name]("/clusters/east", body)).toEqual({ status: 204 });
+  }
+  expect(queue.deadLetters).toEqual([
+    { payload: null, error: "the message is nested more than 200 levels deep" },
+    { payload: null, error: "the message is larger than 1 MiB" },
+  ]);
+});
+
 test("only a queue that fails makes a nack", async () => {
   const { push } = functions(() => Promise.reject(new Error("down")), {
     publish: () => Promise.reject(new Error("no tasks")),

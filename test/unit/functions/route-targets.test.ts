@@ -58,6 +58,11 @@ describe("a bad target", () =>
       },
       status: { url: "http://app.shop.example.com", address: undefined, traffic: undefined },
     },
+    "too many targets, stored without admission, fail it before any is looked up": obstructed(
+      "False ErrorConfig: spec.traffic: has 501 targets, and may have at most 500",
+      sending(...Array.from({ length: 501 }, (_, index) => ({ revisionName: `r${index}`, percent: 0 }))),
+      ...TARGET,
+    ),
     "a Configuration without a ready Revision is a wait": {
       objects: [route(FRESH), configuration(FRESH)],
       writes: [STATUS],
