@@ -8,6 +8,7 @@ import { LABEL } from "../../shared/api/metadata.ts";
 import { isServiceName } from "../../shared/api/names.ts";
 import { normalTemplateMetadata } from "../../shared/api/normal-form.ts";
 import { type Problem, problem, within } from "../../shared/api/problems.ts";
+import { looksRestored } from "../../shared/api/restore.ts";
 import type { ObjectMeta, Resource } from "../../shared/api/schema.ts";
 import type { Configuration, Revision, RevisionTemplate, Route, Service } from "../../shared/api/serving.ts";
 import { trafficProblems } from "../../shared/api/traffic.ts";
@@ -80,7 +81,10 @@ function* metadataProblems({ metadata }: Resource): Iterable<Problem> {
   yield* ownAnnotationProblems(metadata.annotations);
 }
 
-function* ownerLabelProblems({ labels, ownerReferences }: ObjectMeta, label: string, owner: string): Iterable<Problem> {
+function* ownerLabelProblems(metadata: ObjectMeta, label: string, owner: string): Iterable<Problem> {
+  // A restore drops the owners, and must be able to put the children back for `knap adopt`.
+  if (looksRestored({ metadata })) return;
+  const { labels, ownerReferences } = metadata;
   const claimed = labels?.[label];
   if (claimed !== undefined && !ownerReferences?.some(({ kind, name }) => kind === owner && name === claimed)) {
     yield problem(`metadata.labels.${label}`, `is only for what the ${owner} "${claimed}" owns`);

@@ -3,6 +3,7 @@ import { LABEL } from "../../shared/api/metadata.ts";
 import { CLUSTER_LOCAL_DOMAIN, isHostName, isServiceName } from "../../shared/api/names.ts";
 import type { Container, PodSpec } from "../../shared/api/pod.ts";
 import { type Problem, problem, within } from "../../shared/api/problems.ts";
+import { IF_RESTORED, looksRestored } from "../../shared/api/restore.ts";
 import type { ObjectMeta } from "../../shared/api/schema.ts";
 import type { Configuration, Revision, Route } from "../../shared/api/serving.ts";
 import { matchesLabels } from "../../shared/json.ts";
@@ -23,6 +24,12 @@ export function* metadataWarnings(metadata: Marks, holder: Holder): Iterable<Pro
       if (advice) yield problem(`metadata.${field}.${key}`, advice);
     }
   }
+  if (
+    holder !== "Service" &&
+    metadata.labels?.[LABEL.service] &&
+    looksRestored({ metadata: { name: "", ...metadata } })
+  )
+    yield problem("metadata.ownerReferences", `is empty. ${IF_RESTORED}`);
   const visibility = metadata.labels?.[LABEL.visibility];
   if (visibility && visibility !== "cluster-local") {
     yield problem(

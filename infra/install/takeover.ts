@@ -6,8 +6,9 @@ import { KNATIVE_CONTROLLER } from "../../shared/api/knative.ts";
 import { ConfigMap, Deployment, Pod } from "../../shared/api/kubernetes.ts";
 import { ANNOTATION } from "../../shared/api/metadata.ts";
 import { SYSTEM_NAMESPACE } from "../../shared/api/names.ts";
+import { revisionNumber } from "../../shared/api/restore.ts";
 import { type Kind, type Resource, resourceFields } from "../../shared/api/schema.ts";
-import { Revision, Service } from "../../shared/api/serving.ts";
+import { Configuration, Revision, Service } from "../../shared/api/serving.ts";
 import { ApiError, UserError } from "../../shared/errors.ts";
 import type { ClusterApi } from "../../shared/port.ts";
 import { dropIn } from "../../shared/profile.ts";
@@ -141,6 +142,13 @@ async function requireNothingKnapOnly(api: ClusterApi): Promise<void> {
   if (manual)
     throw new UserError(
       `Knative has no manual mode, and would overwrite the children of ${title(manual)}. Remove ${ANNOTATION.manual} first.`,
+    );
+  const restored = (await api.list(Configuration, undefined)).find(
+    (configuration) => revisionNumber(configuration) !== configuration.metadata.generation,
+  );
+  if (restored)
+    throw new UserError(
+      `Knative would take an old Revision of the restored ${title(restored)} for its newest. Delete it with its Service, and deploy that again.`,
     );
   const unbuilt = (await api.list(Revision, undefined)).find(
     (revision) =>

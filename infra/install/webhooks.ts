@@ -52,6 +52,11 @@ export function webhookParts({ url, certificate, exempt = [], kinds }: Admission
   });
   // An outage must not block the removal of a finalizer, nor the repair of a ConfigMap.
   const notBeingDeleted = "oldObject == null || !has(oldObject.metadata.deletionTimestamp)";
+  // Nor what the garbage collector does to the owners and finalizers of an object that is to stay.
+  const same = (field: string): string =>
+    `(has(object.${field}) ? has(oldObject.${field}) && object.${field} == oldObject.${field} : !has(oldObject.${field}))`;
+  const unchanged = ["spec", "metadata.labels", "metadata.annotations"].map(same).join(" && ");
+  const saysSomething = `oldObject == null || !(has(oldObject.metadata.deletionTimestamp) || ${unchanged})`;
   const settings = {
     ...webhook("settings", "validation", [ConfigMap], `request.name in ${JSON.stringify(CONFIG_MAP_NAMES)}`),
     namespaceSelector: { matchLabels: { "kubernetes.io/metadata.name": SYSTEM_NAMESPACE } },
@@ -65,7 +70,7 @@ export function webhookParts({ url, certificate, exempt = [], kinds }: Admission
       stage,
       stage,
       kinds.filter((kind) => !isInternal(kind)),
-      notBeingDeleted,
+      saysSomething,
     ),
     { ...webhook(`internal-${stage}`, stage, kinds.filter(isInternal), handMade), failurePolicy: "Ignore" },
   ];

@@ -3,6 +3,7 @@ import type { Settings } from "../settings/settings.ts";
 import { sameRevisionSpec } from "./defaults.ts";
 import { ANNOTATION, createdAt, isControlledBy, LABEL } from "./metadata.ts";
 import { servingContainer } from "./pod.ts";
+import { looksRestored, RESTORED, revisionNumber } from "./restore.ts";
 import type { Configuration, Revision } from "./serving.ts";
 
 /** The condition that keeps a failed start of a Revision that once worked. It is there only until a pod is ready. */
@@ -30,10 +31,11 @@ export function protocolOf({ spec = {} }: Revision): "h2c" | "http1" {
 export function nameConflict(revision: Revision, configuration: Configuration, settings: Settings): string | undefined {
   const { metadata, spec } = configuration;
   const taken = `The name "${revision.metadata.name}" is taken by a Revision`;
+  if (looksRestored(revision)) return `${taken} that ${RESTORED}`;
   if (!isControlledBy(revision, configuration)) return `${taken} that belongs to something else. Choose another name.`;
   // Only the spec counts: labels and annotations may have been added to the Revision since.
   const reusable =
-    generationOf(revision) === metadata.generation ||
+    generationOf(revision) === revisionNumber(configuration) ||
     sameRevisionSpec(spec?.template?.spec, revision.spec, metadata, settings);
   return reusable ? undefined : `${taken} with another spec. Choose another name.`;
 }

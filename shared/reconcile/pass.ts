@@ -11,6 +11,7 @@ import type { ImageRegistry } from "../registry.ts";
 import type { Meter } from "../scaling/meter.ts";
 import type { Settings } from "../settings/settings.ts";
 import { loadSettings } from "../settings/snapshot.ts";
+import { Brake } from "./brake.ts";
 
 export interface Cluster {
   api: ClusterApi;
@@ -36,6 +37,8 @@ export class Pass {
   readonly log: Log;
   readonly wakes: { key: Key; background: boolean }[] = [];
   timer: number | undefined;
+  /** The reconcile routine replaces it with one that knows the object. */
+  brake: Brake = new Brake(this);
   readonly #component: string;
   #settings: Promise<Settings> | undefined;
 
@@ -76,7 +79,7 @@ export class Pass {
 
   /** Records something that has just happened. Events are a courtesy, so a failure is only logged. */
   async event(about: Resource, note: EventNote): Promise<void> {
-    await this.#record(about, note, [about.metadata.resourceVersion, this.now()]);
+    await this.#record(about, note, [note.message, [about.metadata.resourceVersion, this.now()]]);
   }
 
   /** Records a failure that the next pass may well meet again, once for each generation. */
@@ -84,10 +87,23 @@ export class Pass {
     await this.#record(about, { type: "Warning", reason, message }, undefined);
   }
 
-  async #record({ apiVersion, kind, metadata }: Resource, note: EventNote, occasion: unknown): Promise<void> {
-    const { namespace, uid, generation } = metadata;
-    const identity = [uid, generation, note.reason, occasion ? [note.message, occasion] : gist(note.message)];
-    const name = `${metadata.name.slice(0, 200).replace(/[.-]+$/, "")}.${shortHash(identity)}`;
+  /** How many numbered Events with this reason the object's generation has, and the time of the last. */
+  async series(about: Resource, reason: string): Promise<{ count: number; at: number }> {
+    for (let [count, at] = [0, 0]; ; count++) {
+      const event = await this.api.get(Event, about.metadata.namespace, eventName(about, reason, [count]));
+      if (!event) return { count, at };
+      at = Date.parse(event.lastTimestamp ?? "") || 0;
+    }
+  }
+
+  async extendSeries(about: Resource, note: EventNote, count: number): Promise<void> {
+    await this.#record(about, note, [count]);
+  }
+
+  async #record(about: Resource, note: EventNote, occasion: unknown[] | undefined): Promise<void> {
+    const { apiVersion, kind, metadata } = about;
+    const { namespace, uid } = metadata;
+    const name = eventName(about, note.reason, occasion ?? gist(note.message));
     const time = timestamp(this.now());
     try {
       if (!occasion && (await this.api.get(Event, namespace, name))) return;
@@ -105,6 +121,10 @@ export class Pass {
       if (!harmless) this.log.warn({}, `could not record the Event ${note.reason}: ${messageOf(error)}`);
     }
   }
+}
+
+function eventName({ metadata: { name, uid, generation } }: Resource, reason: string, occasion: unknown): string {
+  return `${name.slice(0, 200).replace(/[.-]+$/, "")}.${shortHash([uid, generation, reason, occasion])}`;
 }
 
 /** An error message without the numbers, such as ports and times, that differ between repeats of one failure. */

@@ -60,13 +60,13 @@ describe("keeping a child", () =>
     "a hand edit is repaired": {
       objects: [owner()],
       before: afterConverging({ [CHILD]: { spec: withImage("other") } }),
-      writes: [`dry-run ${CHILD}`, `update ${CHILD}`],
+      writes: [`dry-run ${CHILD}`, `update ${CHILD}`, STATUS],
       after: image("hello:1"),
     },
     "a hand-added field is removed": {
       objects: [owner()],
       before: afterConverging({ [CHILD]: { spec: { template: { spec: { hostPID: true } } } } }),
-      writes: [`dry-run ${CHILD}`, `update ${CHILD}`],
+      writes: [`dry-run ${CHILD}`, `update ${CHILD}`, STATUS],
       after: { [CHILD]: { spec: { template: { spec: { hostPID: undefined } } } } },
     },
     "a damaged stamp does not stop a repair": {
@@ -120,7 +120,7 @@ describe("a mutating webhook", () =>
       objects: [owner()],
       admit: injecting,
       before: afterConverging({ [CHILD]: { spec: withImage("other") } }),
-      writes: [`dry-run ${CHILD}`, `update ${CHILD}`],
+      writes: [`dry-run ${CHILD}`, `update ${CHILD}`, STATUS],
       after: image("hello:1"),
     },
     "causes no loop when it overrides what was asked for": {

@@ -1,0 +1,54 @@
+import { buildConfiguration, buildRoute } from "../../functions/service/children.ts";
+import { messageOf, UserError } from "../../shared/errors.ts";
+import type { ClusterApi } from "../../shared/port.ts";
+import { type Adoption, adopt } from "../adopt/adopt.ts";
+import { Backup } from "../adopt/backup.ts";
+import type { Report } from "../adopt/repairs.ts";
+import { KubernetesClient } from "../kubernetes/client.ts";
+import { type KubeconfigOptions, loadKubeconfig } from "../kubernetes/kubeconfig.ts";
+import { type FoundObject, objectsIn, readYaml } from "../manifests.ts";
+import { printable, printOutcome } from "../terminal.ts";
+
+interface AdoptOptions extends KubeconfigOptions {
+  namespace?: string;
+  allNamespaces?: boolean;
+  filename?: string[];
+  dryRun?: boolean;
+}
+
+export async function adoptCommand(names: string[], options: AdoptOptions): Promise<void> {
+  const { namespace, allNamespaces, filename, dryRun } = options;
+  if (!namespace === !allNamespaces) throw new UserError("Give either -n NAMESPACE or -A.");
+  const backup = filename && (await readBackup(filename));
+  let changes = 0;
+  await adoptIn(
+    new KubernetesClient(loadKubeconfig(options)),
+    { namespace, names, backup, dryRun },
+    (outcome, what) => {
+      if (outcome === "warning") return console.error(`knap: warning: ${printable(what)}`);
+      changes++;
+      printOutcome(outcome, printable(what));
+    },
+  );
+  if (changes === 0) console.log("There is nothing to adopt.");
+  else if (dryRun) console.log("That was a dry run. Nothing was changed.");
+}
+
+export function adoptIn(api: ClusterApi, adoption: Adoption, report: Report): Promise<void> {
+  return adopt(api, { buildConfiguration, buildRoute }, adoption, report);
+}
+
+async function readBackup(files: string[]): Promise<Backup> {
+  const found: FoundObject[][] = [];
+  for (const file of files) {
+    const { name, documents } = await readYaml(file);
+    try {
+      found.push(documents.flatMap((document) => [...objectsIn(document.toJS())]));
+    } catch (error) {
+      throw new UserError(`${name}: ${messageOf(error)}.`);
+    }
+  }
+  const backup = new Backup(found.flat().map(({ object }) => object));
+  if (!backup.hasRevisions) throw new UserError("The backup holds no Revision. Give one that does, or leave -f out.");
+  return backup;
+}

@@ -1,0 +1,95 @@
+// The one status write of a pass.
+import { type Conditions, conditionOf, READY, waiting } from "../api/conditions.ts";
+import type { Kind, KnativeResource } from "../api/schema.ts";
+import { ApiError, messageOf } from "../errors.ts";
+import { omitKeys, sameJson, shortHash } from "../json.ts";
+import { changedFields, SETTLED, STATUS } from "./brake.ts";
+import { LEDGER, ledgerOf } from "./ledger.ts";
+import type { EventNote, Pass } from "./pass.ts";
+
+type Status = NonNullable<KnativeResource["status"]>;
+
+const REPLACED: EventNote = {
+  type: "Warning",
+  reason: "StatusReplaced",
+  message: "Something else has replaced the whole status.",
+};
+
+/** Gives the object as stored, unless there was nothing to write or the brake holds the write. */
+export async function writeStatus<T extends KnativeResource>(
+  pass: Pass,
+  { kind, readyWhen }: { kind: Kind<T>; readyWhen: readonly string[] },
+  object: T,
+  draft: { status: Status; conditions: Conditions },
+): Promise<T | undefined> {
+  const { brake } = pass;
+  const wanted = composed(pass, object, draft);
+  const differs = !sameJson(wanted, object.status);
+  if (!differs && !brake.mustBeStored) return undefined;
+
+  // Another writer's own conditions are carried over, and say nothing of what we wish.
+  const isOurs = (type: string): boolean =>
+    type === READY || readyWhen.includes(type) || draft.conditions.get(type) !== conditionOf(object, type);
+  const fingerprint = (status: Status): string => shortHash(essence(status, isOurs)).slice(0, 8);
+
+  const replaced = wasReplaced(object, readyWhen);
+  // The ledger went with the rest, so Events keep the count.
+  const series = replaced ? await pass.series(object, REPLACED.reason) : undefined;
+  if (series?.count) brake.resume(STATUS, { ...series, wish: "", fields: [STATUS] });
+
+  const repeat = replaced || (differs && brake.lastWish(STATUS) === fingerprint(wanted));
+  const write = { subject: STATUS, wish: "", repeat };
+  if (!brake.mustBeStored && brake.hold(write)) return undefined;
+  if (repeat) brake.wrote({ ...write, fields: replaced ? [STATUS] : contestedFields(wanted, object.status ?? {}) });
+
+  const next = repeat ? composed(pass, object, draft) : wanted;
+  brake.found(STATUS, fingerprint(next));
+  const status = { ...next, annotations: { ...next.annotations, [LEDGER]: brake.toLedger() } };
+  const updated = await pass.api.updateStatus(kind, { ...object, status }).catch(async (error: unknown) => {
+    const lostRace = error instanceof ApiError && error.stale;
+    if (!lostRace) await pass.warnOnce(object, "UpdateFailed", `Could not update the status: ${messageOf(error)}`);
+    throw error;
+  });
+  if (series) await pass.extendSeries(object, REPLACED, series.count);
+  const loop = conditionOf(updated, SETTLED)?.message;
+  if (loop && loop !== conditionOf(object, SETTLED)?.message) await pass.warnOnce(object, "WriteLoop", loop);
+  return updated;
+}
+
+function composed(
+  { brake, now }: Pass,
+  { metadata }: KnativeResource,
+  { status, conditions }: { status: Status; conditions: Conditions },
+): Status {
+  for (const [type, message] of brake.unmet) {
+    if (conditions.get(type).status !== "False") conditions.set(type, waiting("UpdateFailed", message));
+  }
+  conditions.inform(SETTLED, brake.report());
+  return { ...status, observedGeneration: metadata.generation, conditions: conditions.toList(now()) };
+}
+
+/** A status without its times and its ledger, and with the conditions by type. */
+function essence({ annotations, conditions = [], ...rest }: Status, matters = (_type: string) => true): object {
+  const verdicts = conditions
+    .filter(({ type }) => matters(type))
+    .map(({ type, status, reason, message }) => [type, [status, reason, message].join()]);
+  return {
+    ...rest,
+    annotations: omitKeys(annotations, (key) => key === LEDGER),
+    conditions: Object.fromEntries(verdicts),
+  };
+}
+
+function contestedFields(wanted: Status, stored: Status): string[] {
+  const fields = changedFields(essence(wanted), essence(stored), STATUS);
+  return fields.length > 0 ? fields : [`${STATUS}.conditions`];
+}
+
+/** Whether the status is one that neither knap nor Knative would have written. */
+function wasReplaced(object: KnativeResource, readyWhen: readonly string[]): boolean {
+  if (!object.status || ledgerOf(object)) return false;
+  const { observedGeneration, conditions, ...rest } = object.status;
+  // `knap adopt` puts back a few fields before the first pass.
+  if (observedGeneration === undefined && !conditions) return Object.keys(rest).length === 0;
+  return observedGeneration === undefined || [READY, ...readyWhen].some((type) => !conditionOf(object, type));
+}
