@@ -18,7 +18,9 @@ export async function ensureBuild(pass: Pass, configuration: Configuration): Pro
   const rules = { owner: Configuration, kind, condition: READY, refusalReason: "RevisionFailed", announce: true };
   const name = childName(ownName, `-build-${hash.slice(0, 8)}`);
   const labels = { [BUILD.hash]: hash };
-  const reusable = (await pass.api.list(kind, namespace, labels)).find(({ metadata }) => !metadata.deletionTimestamp);
+  const reusable = (await pass.api.list(kind, namespace, labels, { unreadable() {} })).find(
+    ({ metadata }) => !metadata.deletionTimestamp,
+  );
   const holder = reusable ? undefined : await pass.api.get(kind, namespace, name);
   if (holder) requireOwnership(configuration, rules, holder);
 

@@ -31,7 +31,7 @@ export function planCollection(
 }
 
 /** The Revisions that Routes send traffic to, or are about to. */
-export function revisionsNamedBy(routes: Route[]): (string | undefined)[] {
+export function revisionsNamedBy(routes: Pick<Route, "spec" | "status">[]): (string | undefined)[] {
   const targets = routes.flatMap(({ spec, status }) => [...(spec?.traffic ?? []), ...(status?.traffic ?? [])]);
   return targets.map(({ revisionName }) => revisionName);
 }

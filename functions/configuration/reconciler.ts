@@ -1,7 +1,8 @@
 import { failed, READY } from "../../shared/api/conditions.ts";
 import { isControlledBy, LABEL } from "../../shared/api/metadata.ts";
+import { awaitedAdoption, revisionNumber } from "../../shared/api/restore.ts";
 import { generationOf, nameConflict } from "../../shared/api/revisions.ts";
-import { Configuration, Revision, Route } from "../../shared/api/serving.ts";
+import { Configuration, Revision, Route, Service } from "../../shared/api/serving.ts";
 import { may } from "../../shared/function.ts";
 import {
   ChildError,
@@ -30,14 +31,28 @@ export const configuration = defineReconciler({
   name: "configuration",
   kind: Configuration,
   readyWhen: [],
-  rights: [may(Revision, "get", "list", "create", "delete"), may(Route, "list")],
+  rights: [may(Revision, "get", "list", "create", "delete"), may(Route, "list"), may(Service, "get")],
   optionalRights: ({ buildKinds }) => buildKinds.map((kind) => may(kind, "get", "list", "create")),
   transitions,
 
   async reconcile(pass, configuration, { status, conditions, tidyUp }) {
     const { namespace, name } = configuration.metadata;
-    const labelled = await pass.api.list(Revision, namespace, { [LABEL.configuration]: name });
+    const labelled = await pass.api.list(
+      Revision,
+      namespace,
+      { [LABEL.configuration]: name },
+      {
+        unreadable({ metadata }) {
+          // Without the latest ready Revision, an older one would seem to be next in line.
+          if (metadata.name === status.latestReadyRevisionName)
+            throw new Error(`Revision "${metadata.name}" cannot be read.`);
+        },
+      },
+    );
     const revisions = labelled.filter((revision) => isControlledBy(revision, configuration));
+    const restored = awaitedAdoption(configuration, labelled);
+    if (restored) throw new ChildError(READY, failed("RevisionFailed", restored));
+    for (const revision of revisions) pass.brake.inherit(revision);
 
     const latestCreated = await ensureRevision(pass, configuration, revisions);
     conditions.set(READY, readinessFrom(latestCreated));
@@ -56,7 +71,7 @@ export const configuration = defineReconciler({
 
 /** The one Revision for the current generation: found, reused under its chosen name, or made. */
 async function ensureRevision(pass: Pass, configuration: Configuration, revisions: Revision[]): Promise<Revision> {
-  const { namespace, generation } = configuration.metadata;
+  const [{ namespace }, generation] = [configuration.metadata, revisionNumber(configuration)];
   const existing =
     revisions.find((revision) => generationOf(revision) === generation) ??
     (await pass.api.get(Revision, namespace, revisionName(configuration)));
@@ -82,9 +97,27 @@ async function collect(
   let plan = planCollection(revisions, new Set(inUse), gc, pass.now());
   if (plan.doomed.length > 0) {
     // Labels trail behind the Routes, so ask the Routes themselves before deleting anything.
-    const routed = revisionsNamedBy(await pass.api.list(Route, configuration.metadata.namespace));
+    const routed = await routedNames(pass, configuration, revisions);
     plan = planCollection(revisions, new Set([...inUse, ...routed]), gc, pass.now());
   }
   if (plan.nextAt !== undefined) pass.wakeAt(plan.nextAt);
   await pruneChildren(pass, configuration, revisionRules, plan.doomed);
+}
+
+/** Asks the Service first, since a rollback reaches it before its Route. */
+async function routedNames(
+  { api }: Pass,
+  configuration: Configuration,
+  revisions: Revision[],
+): Promise<(string | undefined)[]> {
+  const { namespace, labels } = configuration.metadata;
+  const serviceName = labels?.[LABEL.service];
+  const service = serviceName ? await api.get(Service, namespace, serviceName) : undefined;
+  // A Route that cannot be read may still have traffic, so every name that occurs in it counts.
+  const unread: string[] = [];
+  const routes = await api.list(Route, namespace, {}, { unreadable: (route) => unread.push(JSON.stringify(route)) });
+  const mentioned = revisions
+    .map(({ metadata }) => metadata.name)
+    .filter((name) => unread.some((text) => text.includes(`"${name}"`)));
+  return [...mentioned, ...revisionsNamedBy([...routes, { spec: service?.spec }])];
 }

@@ -1,5 +1,5 @@
 import { PodAutoscaler, ServerlessService } from "../../shared/api/internal.ts";
-import { HorizontalPodAutoscaler } from "../../shared/api/kubernetes.ts";
+import { Deployment, HorizontalPodAutoscaler } from "../../shared/api/kubernetes.ts";
 import { childMetadata, heritableAnnotations } from "../../shared/api/metadata.ts";
 import { AUTOSCALING_PREFIX, LARGEST_SCALE } from "../../shared/api/scale.ts";
 import type { ChildRules } from "../../shared/reconcile/child.ts";
@@ -20,6 +20,8 @@ export const hpaRules: ChildRules<HorizontalPodAutoscaler> = {
   kind: HorizontalPodAutoscaler,
   condition: "Active",
 };
+
+export const scaleRules: ChildRules<Deployment> = { owner: PodAutoscaler, kind: Deployment, condition: "Active" };
 
 export function buildServerlessService(autoscaler: PodAutoscaler, { mode }: Terms): ServerlessService {
   const { metadata, spec } = autoscaler;

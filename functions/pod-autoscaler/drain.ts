@@ -17,7 +17,9 @@ export interface Retirement {
 }
 
 export async function planRetirement(pass: Pass, { metadata, spec }: Deployment, scale: number): Promise<Retirement> {
-  const pods = (await pass.api.list(Pod, metadata.namespace, spec.selector?.matchLabels)).filter(isAlive);
+  const pods = (await pass.api.list(Pod, metadata.namespace, spec.selector?.matchLabels, { unreadable() {} })).filter(
+    isAlive,
+  );
   const surplus = pods.sort(firstToGo).slice(0, Math.max(pods.length - scale, 0));
   // Unless the replicas are to fall, a surplus is the surge of a rolling restart, or is already on its way out.
   const leaving = scale < (spec.replicas ?? 0) ? surplus : surplus.filter(isMarked);

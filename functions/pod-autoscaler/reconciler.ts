@@ -3,8 +3,10 @@ import { PodAutoscaler, ServerlessService } from "../../shared/api/internal.ts";
 import { Deployment, HorizontalPodAutoscaler, Pod } from "../../shared/api/kubernetes.ts";
 import { controllerOf, isControlledBy } from "../../shared/api/metadata.ts";
 import { HPA_CLASS, KPA_CLASS, scalerClass } from "../../shared/api/scale.ts";
+import { ApiError } from "../../shared/errors.ts";
 import { may } from "../../shared/function.ts";
-import { applyChild, pruneChildren } from "../../shared/reconcile/child.ts";
+import { subjectOf } from "../../shared/reconcile/brake.ts";
+import { applyChild, pruneChildren, writeFailure } from "../../shared/reconcile/child.ts";
 import type { Pass } from "../../shared/reconcile/pass.ts";
 import { type Draft, defineReconciler } from "../../shared/reconcile/reconciler.ts";
 import { stampOf } from "../../shared/reconcile/stamp.ts";
@@ -13,7 +15,7 @@ import type { PodCounts } from "../../shared/scaling/decider.ts";
 import type { Reading } from "../../shared/scaling/meter.ts";
 import { scalingPolicy } from "../../shared/scaling/policy.ts";
 import type { AutoscalerSettings } from "../../shared/settings/autoscaler.ts";
-import { addressRules, buildHpa, buildServerlessService, hpaRules } from "./children.ts";
+import { addressRules, buildHpa, buildServerlessService, hpaRules, scaleRules } from "./children.ts";
 import { drain, planRetirement, recall } from "./drain.ts";
 import { lastPodGoesAt, patienceEndsAt } from "./last-pod.ts";
 import { activity, desiredScale, startingScale, type Terms, TIMED_OUT, termsOf } from "./scale.ts";
@@ -63,13 +65,27 @@ export const podAutoscaler = defineReconciler({
     const reading =
       terms.mode === "Proxy" ? pass.meter?.read(autoscaler, scalingPolicy(autoscaler, settings), pods) : undefined;
     const ownAddress = liveAddress && isControlledBy(liveAddress, autoscaler) ? liveAddress : undefined;
-    const { scale, urgent } = decide(pass, autoscaler, draft, { terms, settings, pods, reading, address: ownAddress });
+    const ownHpa = hpa && isControlledBy(hpa, autoscaler) ? hpa : undefined;
+    const { scale, urgent } = decide(pass, autoscaler, draft, {
+      terms,
+      settings,
+      pods,
+      reading,
+      address: ownAddress,
+      hpa: ownHpa,
+    });
     status.actualScale = pods.ready;
     status.desiredScale = scale;
 
     const shrinking = scale < pods.replicas;
     const drains = reading && !urgent && (shrinking || reading.retiring.length > 0);
-    if (scale > pods.replicas) await setReplicas(pass, deployment, scale);
+    if (scale >= pods.replicas) {
+      await setReplicas(pass, deployment, scale).catch((error: unknown) => {
+        throw error instanceof ApiError && error.refused
+          ? writeFailure(scaleRules, "UpdateFailed", deployment, error)
+          : error;
+      });
+    }
     const retirement = drains ? await planRetirement(pass, deployment, scale) : undefined;
     if (retirement) await recall(pass, retirement.recalled);
 
@@ -95,6 +111,7 @@ interface Findings {
   /** Absent where requests are not counted. */
   reading: Reading | undefined;
   address: ServerlessService | undefined;
+  hpa: HorizontalPodAutoscaler | undefined;
 }
 
 /** The scale, and the conditions that explain it. With an `urgent` one, no pod is worth draining. */
@@ -102,15 +119,15 @@ function decide(
   pass: Pass,
   autoscaler: PodAutoscaler,
   { conditions }: Draft<PodAutoscaler>,
-  { terms, settings, pods, reading, address }: Findings,
+  { terms, settings, pods, reading, address, hpa }: Findings,
 ): { scale: number; urgent: boolean } {
   const required = startingScale(terms);
   const addressed = address && (required === 0 ? address.status?.serviceName : isReady(address));
-  if (pods.ready >= required && addressed) conditions.set(INITIALIZED, satisfied);
+  if (pods.ready >= required && addressed && (hpa || !terms.delegated)) conditions.set(INITIALIZED, satisfied);
   const initialized = conditions.get(INITIALIZED).status === "True";
   const scale = desiredScale(terms, initialized, pods, reading?.wanted);
 
-  const stalled = initialized && terms.reachability === "Unreachable" && scale > 0 && pods.ready === 0;
+  const stalled = initialized && !terms.trial && terms.reachability === "Unreachable" && scale > 0 && pods.ready === 0;
   if (terms.abandoned || (stalled && hasCome(pass, patienceEndsAt(autoscaler, settings)))) {
     conditions.set("Active", TIMED_OUT);
     return { scale: 0, urgent: true };
@@ -136,7 +153,9 @@ function reportAddress({ status, conditions }: Draft<PodAutoscaler>, address: Se
 }
 
 async function setReplicas(pass: Pass, deployment: Deployment, replicas: number): Promise<void> {
-  await pass.api.update(Deployment, { ...deployment, spec: { ...deployment.spec, replicas } });
+  const scaled = { ...deployment, spec: { ...deployment.spec, replicas } };
+  const write = replicas === (deployment.spec.replicas ?? 0) ? undefined : () => pass.api.update(Deployment, scaled);
+  await pass.brake.keep(subjectOf(Deployment, deployment), ["spec.replicas"], String(replicas), write);
 }
 
 /** The Deployment to scale, unless it is missing or belongs to something other than the autoscaler's own owner. */

@@ -13,6 +13,8 @@ export interface Terms {
   reachability: string | undefined;
   /** The Revision has failed for good. */
   abandoned: boolean;
+  /** The Revision needs a pod, to show that it can start again. */
+  trial: boolean;
   /** A HorizontalPodAutoscaler has the replicas. */
   delegated: boolean;
   /** Proxy puts the activators in the path, and only they count requests. */
@@ -27,11 +29,13 @@ export function termsOf({ metadata, spec }: PodAutoscaler, settings: AutoscalerS
   const delegated = !unreachable && scalerClass(annotations) === HPA_CLASS;
   const fixed = !unreachable && bounds.min === bounds.max;
   const needsMetering = Boolean(spec?.containerConcurrency) || !(delegated || fixed);
-  const min = Math.max(unreachable ? 0 : bounds.min, settings.enableScaleToZero ? 0 : 1);
+  const trial = annotations?.[ANNOTATION.trial] === "true";
+  const min = Math.max(unreachable ? 0 : bounds.min, settings.enableScaleToZero && !trial ? 0 : 1);
   return {
     bounds: { ...bounds, min },
     reachability,
     abandoned: annotations?.[ANNOTATION.abandoned] === "true",
+    trial,
     delegated,
     mode: canMeter && needsMetering ? "Proxy" : "Serve",
   };

@@ -12,6 +12,7 @@ import type { ChildRules } from "../../shared/reconcile/child.ts";
 import { stampOf, withForeignKeys } from "../../shared/reconcile/stamp.ts";
 import type { Settings } from "../../shared/settings/settings.ts";
 import { parseDuration } from "../../shared/text/numbers.ts";
+import type { Demand } from "./demand.ts";
 import { buildPodSpec } from "./pod.ts";
 import { withServerDefaults } from "./server-defaults.ts";
 
@@ -27,6 +28,7 @@ export function deploymentRules(
     condition: "ResourcesAvailable",
     // Where Knative made the pods, another version of it may have made them a little differently.
     adopt: shape === "sidecar",
+    servesAltered: true,
     atBirth: (desired) => ({ ...desired, spec: { ...desired.spec, replicas } }),
     // Replicas are the autoscaler's. Foreign keys on the template include the one that `kubectl rollout restart` adds.
     keep({ spec, ...desired }, live) {
@@ -77,15 +79,9 @@ export function buildDeployment(revision: Revision, settings: Settings, shape: P
   };
 }
 
-/** Whether requests can reach a Revision, and whether it is worth starting at all. */
-export interface Demand {
-  reachability: "Reachable" | "Unreachable" | undefined;
-  abandoned: boolean;
-}
-
 export function buildAutoscaler(
   revision: Revision,
-  { reachability, abandoned }: Demand,
+  { reachability, abandoned, trial }: Demand,
   settings: Settings,
   live: PodAutoscaler | undefined,
 ): PodAutoscaler {
@@ -101,6 +97,7 @@ export function buildAutoscaler(
       (scalerClass === HPA_CLASS ? "cpu" : "concurrency"),
     ...inherited,
     [ANNOTATION.abandoned]: abandoned ? "true" : undefined,
+    [ANNOTATION.trial]: trial ? "true" : undefined,
   });
   return {
     metadata: childMetadata(revision, revision.metadata.name, childLabels(revision), annotations),

@@ -1,10 +1,14 @@
-import type { ContainerStatus, Deployment, Pod } from "../../shared/api/kubernetes.ts";
+import type { ContainerStatus, Deployment, Event, Pod } from "../../shared/api/kubernetes.ts";
+import { createdAt } from "../../shared/api/metadata.ts";
 import { SIDECAR_NAME } from "../../shared/api/sidecar.ts";
-import type { DeploymentSettings } from "../../shared/settings/deployment.ts";
+import type { Pass } from "../../shared/reconcile/pass.ts";
+import { warningsAbout } from "./pod-events.ts";
 
 export interface Cause {
   reason: string;
   message: string;
+  /** A healthy pod also passes through this state. */
+  usual?: boolean;
 }
 
 /** What keeps a Revision's pods from being ready. */
@@ -15,35 +19,72 @@ export interface Diagnosis {
   blocker?: Cause;
   /** A wait that often ends by itself, such as for a Secret that is applied a moment later. */
   delay?: Cause;
+  /** When the oldest pod that is not ready was made. */
+  stuckSince?: number;
 }
 
 export const IMAGE_FAILURES = ["ErrImagePull", "ImagePullBackOff", "ErrImageNeverPull", "InvalidImageName"];
 const ORDINARY_WAITS = ["ContainerCreating", "PodInitializing", "CrashLoopBackOff"];
 const LAST_WORDS_LIMIT = 1000;
+/** Knative's reason for any wait that the kubelet gives no name of its own. */
+const TOO_SLOW = "ProgressDeadlineExceeded";
+/** Events about the placing, the image or the probes. The rest are about setting the pod up. */
+const NOT_ABOUT_SETUP = ["FailedScheduling", "BackOff", "Failed", "Unhealthy", "ProbeWarning"];
+/** An evicted pod stays listed for days, and soon says nothing of the present. */
+const EVICTION_TELLS_FOR_MS = 300_000;
 
-export function diagnose(deployment: Deployment, pods: Pod[], settings: DeploymentSettings): Diagnosis {
+export async function diagnose(pass: Pass, deployment: Deployment, pods: Pod[]): Promise<Diagnosis> {
   // Sorted, so that the same pods always give the same account.
-  const unready = pods
-    .filter(({ metadata, status }) => !metadata.deletionTimestamp && !status?.conditions?.some(is("Ready", "True")))
+  const present = pods
+    .filter(({ metadata }) => !metadata.deletionTimestamp)
     .sort((a, b) => (a.metadata.name < b.metadata.name ? -1 : 1));
-  const containers = unready.flatMap(({ status }) => [
-    ...(status?.initContainerStatuses ?? []),
-    ...(status?.containerStatuses ?? []),
-  ]);
+  const ended = present.filter(({ status }) => status?.phase === "Failed" || status?.phase === "Succeeded");
+  const unready = present.filter((pod) => !ended.includes(pod) && !pod.status?.conditions?.some(is("Ready", "True")));
+  const unfinished = (field: "initContainerStatuses" | "containerStatuses"): ContainerStatus[] =>
+    unready.flatMap(({ status }) => status?.[field] ?? []).filter(({ ready }) => !ready);
+  const [initial, main] = [unfinished("initContainerStatuses"), unfinished("containerStatuses")];
   const first = (find: (container: ContainerStatus) => Cause | undefined): Cause | undefined =>
-    containers
-      .filter(({ ready }) => !ready)
-      .map(find)
-      .find(Boolean);
+    [...initial, ...main].map(find).find(Boolean);
+
+  const warnings = await warningsAbout(pass, unready);
+  const probes = warnings.filter(({ reason }) => reason === "Unhealthy");
+  const fatalProbe = probes.find(({ message }) => !message?.startsWith("Readiness"));
+  // Once a container runs, an earlier failure to set its pod up is over.
+  const settingUp = [...initial, ...main].every(({ state }) => !state?.running);
+  const setup = settingUp ? warnings.find(({ reason = "" }) => !NOT_ABOUT_SETUP.includes(reason)) : undefined;
 
   const refusal = causeOf(deployment.status?.conditions?.find(is("ReplicaFailure", "True")));
   const unplaced = causeOf(unready.flatMap(({ status }) => status?.conditions ?? []).find(is("PodScheduled", "False")));
-  const placementFailed = !settings.alwaysSchedulable && unplaced?.reason !== "SchedulingGated";
+  const placementFailed =
+    !(await pass.settings()).deployment.alwaysSchedulable && unplaced?.reason !== "SchedulingGated";
   return {
-    crash: first(crashOf),
+    crash: quoting(first(crashOf), fatalProbe),
     blocker: refusal ?? (placementFailed ? unplaced : undefined) ?? first(imageFailureOf),
-    delay: unplaced ?? first(waitOf) ?? first(unansweredProbeOf),
+    delay:
+      (unplaced && { ...unplaced, usual: true }) ??
+      first(waitOf) ??
+      quoting(setup && { reason: TOO_SLOW, message: `Its pod cannot be set up (${setup.reason}).` }, setup) ??
+      ended.map((pod) => evictionOf(pod, pass.now())).find(Boolean) ??
+      quoting(main.map(unansweredProbeOf).find(Boolean) ?? initial.map(slowInitOf).find(Boolean), probes[0]),
+    stuckSince: Math.min(...unready.map(createdAt)),
   };
+}
+
+function quoting(cause: Cause | undefined, event: Event | undefined): Cause | undefined {
+  const words = event?.message?.trim().slice(0, LAST_WORDS_LIMIT);
+  return cause && words ? { ...cause, message: `${cause.message} ${words}` } : cause;
+}
+
+/** Also for a pod that its node turned away. */
+function evictionOf(pod: Pod, now: number): Cause | undefined {
+  const { reason, message, conditions = [] } = pod.status ?? {};
+  const changes = conditions.map(({ lastTransitionTime }) => Date.parse(lastTransitionTime ?? "") || 0);
+  if (!reason || now >= Math.max(createdAt(pod), ...changes) + EVICTION_TELLS_FOR_MS) return undefined;
+  return { reason: TOO_SLOW, message: `A pod was stopped by its node (${reason})${message ? `: ${message}` : "."}` };
+}
+
+function slowInitOf({ name, state }: ContainerStatus): Cause | undefined {
+  return state?.running && { reason: TOO_SLOW, message: `Init container "${name}" is still running.`, usual: true };
 }
 
 function is(type: string, status: string): (condition: { type: string; status: string }) => boolean {
@@ -81,7 +122,8 @@ function waitOf({ name, state }: ContainerStatus): Cause | undefined {
 function unansweredProbeOf({ name, state }: ContainerStatus): Cause | undefined {
   return (
     state?.running && {
-      reason: "ProgressDeadlineExceeded",
+      reason: TOO_SLOW,
+      usual: true,
       message: `${name === SIDECAR_NAME ? "The application" : `Container "${name}"`} runs but is not ready. Does it listen on $PORT and pass its readiness probe?`,
     }
   );

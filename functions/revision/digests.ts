@@ -1,4 +1,3 @@
-import { createdAt } from "../../shared/api/metadata.ts";
 import type { Container } from "../../shared/api/pod.ts";
 import type { Revision } from "../../shared/api/serving.ts";
 import { unlessEmpty } from "../../shared/json.ts";
@@ -13,13 +12,6 @@ type Digests = Pick<Status, "containerStatuses" | "initContainerStatuses">;
 export function hasDigests({ spec = {}, status = {} }: Revision): boolean {
   const count = (...lists: (unknown[] | undefined)[]): number => lists.flatMap((list) => list ?? []).length;
   return count(status.containerStatuses, status.initContainerStatuses) === count(spec.containers, spec.initContainers);
-}
-
-/** When the Revision's age next doubles, up to an hour apart, so that every pass asks for the same timer. */
-export function nextResolutionAt(revision: Revision, now: number): number {
-  const ageSeconds = Math.max(1, (now - createdAt(revision)) / 1000);
-  const stepSeconds = Math.min(2 ** Math.floor(Math.log2(ageSeconds)), 3600);
-  return createdAt(revision) + (Math.floor(ageSeconds / stepSeconds) + 1) * stepSeconds * 1000;
 }
 
 /** Pins each image to what its tag stands for now. `asked` says whether any registry had a say. Throws a RegistryError. */

@@ -1,29 +1,46 @@
 import { buildReferenceIn } from "../../shared/api/builds.ts";
-import { conditionOf, failed, isReady, waiting } from "../../shared/api/conditions.ts";
+import { conditionOf, failed, isReady, READY, waiting } from "../../shared/api/conditions.ts";
 import { defaultRevisionSpec } from "../../shared/api/defaults.ts";
 import { PodAutoscaler } from "../../shared/api/internal.ts";
-import { Deployment, Pod, Secret, ServiceAccount } from "../../shared/api/kubernetes.ts";
-import { isControlledBy } from "../../shared/api/metadata.ts";
+import { Deployment, Event, Pod, Secret, ServiceAccount } from "../../shared/api/kubernetes.ts";
+import { createdAt, isControlledBy, LABEL } from "../../shared/api/metadata.ts";
 import { servingContainer } from "../../shared/api/pod.ts";
+import { looksRestored, RESTORED } from "../../shared/api/restore.ts";
+import { routingState } from "../../shared/api/revisions.ts";
 import type { Kind } from "../../shared/api/schema.ts";
-import { Revision } from "../../shared/api/serving.ts";
+import { Configuration, Revision } from "../../shared/api/serving.ts";
 import { may } from "../../shared/function.ts";
-import { applyChild, ensureChild } from "../../shared/reconcile/child.ts";
+import { applyChild, ChildError, ensureChild } from "../../shared/reconcile/child.ts";
 import type { Pass } from "../../shared/reconcile/pass.ts";
 import { type Draft, defineReconciler } from "../../shared/reconcile/reconciler.ts";
 import { RegistryError } from "../../shared/registry.ts";
 import type { Settings } from "../../shared/settings/settings.ts";
+import { reportActivation } from "./activation.ts";
+import { nextDoubling } from "./back-off.ts";
 import { buildOutcome } from "./build.ts";
 import { autoscalerRules, buildAutoscaler, buildDeployment, deploymentRules, podSelector } from "./children.ts";
+import { demandFor, isIdling } from "./demand.ts";
 import { diagnose } from "./diagnosis.ts";
-import { hasDigests, nextResolutionAt, resolveDigests } from "./digests.ts";
-import { demandFor, Rollout, reportHealth } from "./status.ts";
+import { hasDigests, resolveDigests } from "./digests.ts";
+import { FIRST_LOOK_MS } from "./pod-events.ts";
+import { isRetryRequested, planRetry } from "./retries.ts";
+import { Rollout } from "./rollout.ts";
+import { autoscalerTrouble, podsHaveFailed, reportHealth, reportShelved } from "./status.ts";
+import { standingOf } from "./succession.ts";
+
+const FIRST_RESOLUTION_RETRY_MS = 2000;
 
 export const revision = defineReconciler({
   name: "revision",
   kind: Revision,
   readyWhen: ["ContainerHealthy", "ResourcesAvailable"],
-  rights: [may(Deployment, "get", "create", "update"), may(PodAutoscaler, "get", "create", "update"), may(Pod, "list")],
+  rights: [
+    may(Deployment, "get", "create", "update"),
+    may(PodAutoscaler, "get", "create", "update"),
+    may(Pod, "list"),
+    may(Event, "list"),
+    may(Configuration, "get"),
+  ],
   optionalRights: ({ readPullSecrets, buildKinds }) =>
     [...(readPullSecrets ? [Secret, ServiceAccount] : []), ...buildKinds].map((kind: Kind) => may(kind, "get")),
 
@@ -42,24 +59,11 @@ export const revision = defineReconciler({
     status.logUrl = settings.observability.logUrlTemplate?.replaceAll(/\$\{REVISION_UID\}/g, uid);
     if (!hasDigests(revision) && !(await prepareImages(pass, revision, draft))) return;
 
-    const { podShape } = pass.profile;
-    const rules = deploymentRules(revision, settings, podShape);
-    const deployment = await ensureChild(pass, revision, rules, buildDeployment(revision, settings, podShape));
-    const ownAutoscaler = liveAutoscaler && isControlledBy(liveAutoscaler, revision) ? liveAutoscaler : undefined;
-    const rollout = new Rollout(deployment, ownAutoscaler, pass.now());
-    // The pods are asked before the autoscaler is told anything, since it may take them away.
-    const diagnosis = rollout.lacksPods
-      ? diagnose(deployment, await pass.api.list(Pod, namespace, podSelector(revision)), settings.deployment)
-      : {};
-    const desiredAutoscaler = buildAutoscaler(revision, demandFor(revision, rollout), settings, ownAutoscaler);
-    const autoscaler = await applyChild(pass, revision, autoscalerRules, desiredAutoscaler, liveAutoscaler);
-
-    reportHealth(conditions, rollout, diagnosis, autoscaler);
-    if (rollout.lacksPods && !rollout.started && !rollout.overdue) pass.wakeAt(rollout.deadline);
-
-    conditions.set("Active", conditionOf(autoscaler) ?? waiting("Deploying"));
-    status.actualReplicas = knownCount(autoscaler.status?.actualScale);
-    status.desiredReplicas = knownCount(autoscaler.status?.desiredScale);
+    await keepPods(pass, revision, draft, liveAutoscaler).catch((error: unknown) => {
+      // A write that may well succeed next time must not take the place of why the pods failed.
+      const passing = error instanceof ChildError && error.verdict.status === "Unknown" && error.write;
+      throw passing && podsHaveFailed(conditions) ? passing.error : error;
+    });
   },
 
   *transitions(before, after) {
@@ -68,12 +72,67 @@ export const revision = defineReconciler({
   },
 });
 
+/** Keeps the Deployment and its autoscaler, and reports on the pods. */
+async function keepPods(
+  pass: Pass,
+  revision: Revision,
+  draft: Draft<Revision>,
+  liveAutoscaler: PodAutoscaler | undefined,
+): Promise<void> {
+  const { status, conditions } = draft;
+  const [settings, { podShape }] = [await pass.settings(), pass.profile];
+  const rules = deploymentRules(revision, settings, podShape);
+  const deployment = await ensureChild(pass, revision, rules, buildDeployment(revision, settings, podShape));
+  const ownAutoscaler = liveAutoscaler && isControlledBy(liveAutoscaler, revision) ? liveAutoscaler : undefined;
+  const rollout = new Rollout(revision, deployment, ownAutoscaler, pass.now());
+  // The pods are asked before the autoscaler is told anything, since it may take them away.
+  const diagnosis = rollout.lacksPods ? await diagnose(pass, deployment, await podsOf(pass, revision)) : {};
+
+  // Knative's autoscaler neither takes pods away nor starts them on request.
+  const controlsReplicas = podShape === "bare";
+  const idling = controlsReplicas && (await isIdling(pass, revision, rollout, diagnosis, ownAutoscaler));
+  const troubled =
+    idling || rollout.retrying || conditionOf(revision)?.status === "False" || isRetryRequested(revision);
+  const standing = troubled ? await standingOf(pass, revision) : undefined;
+  const shelved = idling && standing?.discarded === true;
+  const desiredAutoscaler = buildAutoscaler(
+    revision,
+    demandFor(revision, rollout, standing, shelved),
+    settings,
+    ownAutoscaler,
+  );
+  const autoscaler = await applyChild(pass, revision, autoscalerRules, desiredAutoscaler, liveAutoscaler);
+
+  if (shelved) reportShelved(conditions);
+  else reportHealth(conditions, rollout, diagnosis, autoscaler);
+  const failure = reportActivation(conditions, rollout, diagnosis, pass.now());
+  if (conditions.get(READY).status === "True") conditions.explain(autoscalerTrouble(autoscaler) ?? failure?.message);
+  conditions.set("Active", conditionOf(autoscaler) ?? waiting("Deploying"));
+  status.actualReplicas = knownCount(autoscaler.status?.actualScale);
+  status.desiredReplicas = knownCount(autoscaler.status?.desiredScale);
+
+  if (controlsReplicas) planRetry(pass, revision, draft, rollout, standing);
+  const starting = rollout.lacksPods && !rollout.started && !rollout.overdue;
+  if (starting || rollout.retrying) pass.wakeAt(rollout.deadline);
+  // Asked for before there is a pod to look at, so that a healthy start sets this one timer and no other.
+  if (starting && pass.now() < rollout.began + FIRST_LOOK_MS) pass.wakeAt(rollout.began + FIRST_LOOK_MS);
+}
+
+function podsOf({ api }: Pass, revision: Revision): Promise<Pod[]> {
+  return api.list(Pod, revision.metadata.namespace, podSelector(revision), { unreadable() {} });
+}
+
 /** Waits for the build, and pins the images in the status. Gives whether this pass may go on to the Deployment. */
 async function prepareImages(
   pass: Pass,
   revision: Revision,
   { status, conditions }: Draft<Revision>,
 ): Promise<boolean> {
+  // Its tag may have moved since the backup, and `knap adopt` may know the digest.
+  if (revision.metadata.labels?.[LABEL.configurationUid] && looksRestored(revision)) {
+    conditions.set("ResourcesAvailable", waiting("NotOwned", `It ${RESTORED}`));
+    return false;
+  }
   const build = buildReferenceIn(revision.metadata.annotations);
   if (build && conditions.get("BuildSucceeded").status !== "True") {
     const outcome = await buildOutcome(pass, revision.metadata.namespace, build);
@@ -81,16 +140,18 @@ async function prepareImages(
     conditions.set("ResourcesAvailable", outcome.status === "True" ? waiting("ResolvingDigests") : outcome);
     if (outcome.status !== "True") return false;
   }
+  const unresolved = conditions.get("ContainerHealthy").reason === "ContainerMissing";
+  if (unresolved && routingState(revision) !== "active" && (await standingOf(pass, revision)).discarded) return false;
   const resolution = await resolveDigests(pass, revision).catch((error: unknown) => {
     if (!(error instanceof RegistryError)) throw error;
     conditions.set("ContainerHealthy", failed("ContainerMissing", error.message));
     // By timer rather than as a failed pass: one user's mistyped tag must not fill the operator's dead letters.
-    pass.wakeAt(nextResolutionAt(revision, pass.now()));
+    pass.wakeAt(nextDoubling(createdAt(revision), pass.now(), FIRST_RESOLUTION_RETRY_MS));
   });
   if (!resolution) return false;
   const { digests, asked } = resolution;
   Object.assign(status, digests);
-  if (conditions.get("ContainerHealthy").reason === "ContainerMissing" || asked) {
+  if (unresolved || asked) {
     for (const type of ["ContainerHealthy", "ResourcesAvailable"]) conditions.set(type, waiting("Deploying"));
   }
   // A digest is stored before any pod runs it. The event of that write brings the next pass.

@@ -2,11 +2,14 @@
 // keeps their pods up, and keeps them from being collected.
 import { isObserved } from "../../shared/api/conditions.ts";
 import { ANNOTATION, isControlledBy, LABEL, routesAnnotation, routesOf, timestamp } from "../../shared/api/metadata.ts";
+import { revisionNumber } from "../../shared/api/restore.ts";
 import { generationOf, routingState } from "../../shared/api/revisions.ts";
 import type { Kind, Resource } from "../../shared/api/schema.ts";
 import { Configuration, Revision, Route } from "../../shared/api/serving.ts";
 import { ApiError } from "../../shared/errors.ts";
 import { definedEntries, sameJson } from "../../shared/json.ts";
+import { changedFields, subjectOf } from "../../shared/reconcile/brake.ts";
+import { writeFailure } from "../../shared/reconcile/child.ts";
 import type { Pass } from "../../shared/reconcile/pass.ts";
 import type { Target } from "./targets.ts";
 
@@ -28,9 +31,15 @@ export async function findMarked({ api }: Pass, route: Route): Promise<Resource[
   const within = definedEntries({
     [LABEL.service]: route.status?.annotations?.[STRAYED] ? undefined : labels?.[LABEL.service],
   });
+  // An unreadable object keeps its mark, which errs on the side of keeping it.
   // In this order, so that no Revision is missed that a Configuration's status names.
-  const configurations = await api.list(Configuration, namespace, within);
-  const revisions = await api.list(Revision, namespace, { ...within, [LABEL.routingState]: "active" });
+  const configurations = await api.list(Configuration, namespace, within, { unreadable() {} });
+  const revisions = await api.list(
+    Revision,
+    namespace,
+    { ...within, [LABEL.routingState]: "active" },
+    { unreadable() {} },
+  );
   // A Service marks its Configuration and newest Revisions for its own Route, even while another has that name.
   const namesake = configurations.find(
     ({ metadata }) => metadata.name === name && metadata.labels?.[LABEL.service] === name,
@@ -47,12 +56,17 @@ export async function findMarked({ api }: Pass, route: Route): Promise<Resource[
 function isCurrentIn(configuration: Configuration, revision: Revision): boolean {
   const { latestCreatedRevisionName, latestReadyRevisionName } = configuration.status ?? {};
   const named = [latestCreatedRevisionName, latestReadyRevisionName].includes(revision.metadata.name);
-  const newborn = generationOf(revision) >= (configuration.metadata.generation ?? 0);
+  const newborn = generationOf(revision) >= revisionNumber(configuration);
   return isControlledBy(revision, configuration) && (named || newborn);
 }
 
 export async function markTargets(pass: Pass, route: Route, targets: Target[]): Promise<void> {
-  for (const object of objectsOf(targets)) await setRoutes(pass, object, [...routesOf(object), route.metadata.name]);
+  for (const object of objectsOf(targets)) {
+    await setRoutes(pass, route, object, [...routesOf(object), route.metadata.name]).catch((error: unknown) => {
+      const rules = { owner: Route, kind: kindOf(object), condition: "AllTrafficAssigned" };
+      throw error instanceof ApiError && error.refused ? writeFailure(rules, "UpdateFailed", object, error) : error;
+    });
+  }
 }
 
 /** Unmarks what is neither a target nor still `served` by the gateway. `marked` must have been read before the targets. */
@@ -92,6 +106,7 @@ async function release(pass: Pass, route: Route, objects: Resource[]): Promise<v
   for (const object of objects)
     await setRoutes(
       pass,
+      route,
       object,
       routesOf(object).filter((name) => name !== route.metadata.name),
     );
@@ -102,8 +117,12 @@ function objectsOf(targets: Target[]): Resource[] {
   return [...new Set(objects)].filter((object) => object !== undefined);
 }
 
-async function setRoutes(pass: Pass, object: Resource, routes: string[]): Promise<void> {
-  const kind: Kind = object.kind === Revision.kind ? Revision : Configuration;
+function kindOf(object: Resource): Kind {
+  return object.kind === Revision.kind ? Revision : Configuration;
+}
+
+async function setRoutes(pass: Pass, route: Route, object: Resource, routes: string[]): Promise<void> {
+  const kind = kindOf(object);
   const metadata = { ...object.metadata };
   metadata.annotations = definedEntries({ ...metadata.annotations, [ANNOTATION.routes]: routesAnnotation(routes) });
   const state = routes.length > 0 ? "active" : "reserve";
@@ -111,5 +130,7 @@ async function setRoutes(pass: Pass, object: Resource, routes: string[]): Promis
     metadata.labels = { ...metadata.labels, [LABEL.routingState]: state };
     metadata.annotations[ANNOTATION.routingStateModified] = timestamp(pass.now());
   }
-  if (!sameJson(metadata, object.metadata)) await pass.api.update(kind, { ...object, metadata });
+  const write = sameJson(metadata, object.metadata) ? undefined : () => pass.api.update(kind, { ...object, metadata });
+  const wish = routes.includes(route.metadata.name) ? "marked" : "released";
+  await pass.brake.keep(subjectOf(kind, object), changedFields(metadata, object.metadata, "metadata"), wish, write);
 }

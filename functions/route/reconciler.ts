@@ -18,6 +18,7 @@ import { protectHosts, provisioning, pruneCertificates } from "./certificates.ts
 import { type Host, hostProblem, hostsOf } from "./hosts.ts";
 import { buildIngress, revisionsServedBy, withoutPrivateHosts } from "./ingress.ts";
 import { findMarked, markTargets, releaseAll, releaseUnused, STRAYED, strays } from "./marks.ts";
+import { reportNotices } from "./notices.ts";
 import { ensurePlaceholders, listPlaceholders } from "./placeholders.ts";
 import { nextStepAt, planRollouts, rolloutSeconds } from "./rollout.ts";
 import { ingressReadiness, trafficStatus, urlsSoFar, urlsUnder } from "./status.ts";
@@ -76,6 +77,8 @@ export const route = defineReconciler({
       conditions.set("AllTrafficAssigned", outcome);
       ingress &&= await withdrawPrivateHosts(pass, route, ingress, hosts);
     }
+
+    reportNotices(conditions, targets);
 
     // Until the gateway has switched, the previous Revisions may still be getting requests.
     const switched = !ingress || isReady(ingress);

@@ -56,7 +56,8 @@ function withoutRepeats(targets: RoutableTarget[]): RoutableTarget[] {
 
 export function ingressReadiness(ingress: Ingress, rollouts: Rollout[]): Verdict {
   const readiness = currentReadiness(ingress) ?? ingressPending;
-  return rollouts.some(isUnderWay) && readiness.status !== "False"
-    ? waiting("RolloutInProgress", "Traffic is moving to the latest Revision in steps.")
-    : readiness;
+  if (!rollouts.some(isUnderWay) || readiness.status === "False") return readiness;
+  const message = "Traffic is moving to the latest Revision in steps.";
+  const failing = ["CreationFailed", "UpdateFailed", "NewObservedGenFailure"].includes(readiness.reason ?? "");
+  return waiting("RolloutInProgress", failing ? `${message} ${readiness.message}` : message);
 }

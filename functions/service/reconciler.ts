@@ -1,6 +1,15 @@
-import { currentReadiness, failed, isObserved, type Verdict, waiting } from "../../shared/api/conditions.ts";
+import {
+  type Conditions,
+  conditionOf,
+  currentReadiness,
+  failed,
+  isObserved,
+  READY,
+  type Verdict,
+  waiting,
+} from "../../shared/api/conditions.ts";
 import { ANNOTATION } from "../../shared/api/metadata.ts";
-import { nameConflict } from "../../shared/api/revisions.ts";
+import { ACTIVATION, nameConflict } from "../../shared/api/revisions.ts";
 import { Configuration, Revision, Route, Service } from "../../shared/api/serving.ts";
 import { may } from "../../shared/function.ts";
 import { ensureChild } from "../../shared/reconcile/child.ts";
@@ -26,7 +35,10 @@ export const service = defineReconciler({
     }
 
     const hold = await holdForChosenName(pass, configuration);
-    if (hold) return conditions.set("RoutesReady", hold);
+    if (hold) {
+      conditions.set("RoutesReady", hold);
+      return explainReadiness(conditions);
+    }
 
     const route = await ensureChild(pass, service, routeRules, buildRoute(service));
     conditions.set("RoutesReady", routeReadiness(route, configuration));
@@ -35,8 +47,24 @@ export const service = defineReconciler({
       status.address = route.status?.address;
       status.traffic = route.status?.traffic;
     }
+    conditions.inform(ACTIVATION, conditionOf(route, ACTIVATION));
+    explainReadiness(conditions);
   },
 });
+
+/** Reasons whose message says only that something is on its way. */
+const GENERIC = ["OutOfDate", "TrafficNotMigrated", "IngressNotConfigured"];
+
+/** Ready has the reason of one child, as in Knative, but the causes of both. */
+function explainReadiness(conditions: Conditions): void {
+  const verdicts = [READY, "ConfigurationsReady", "RoutesReady"].map((type) => conditions.get(type));
+  const causes = verdicts.flatMap(({ reason = "", message }) => (message && !GENERIC.includes(reason) ? message : []));
+  // The Route quotes the Configuration, and either may quote a Revision.
+  const distinct = [...new Set(causes)].filter(
+    (cause) => !causes.some((other) => other !== cause && other.includes(cause)),
+  );
+  if (distinct.length > 0) conditions.explain(distinct.join(" "));
+}
 
 /** The user now steers both children, so whatever the Service said of them may be wrong. */
 function reportManual({ status, conditions }: Draft<Service>): void {
@@ -46,6 +74,7 @@ function reportManual({ status, conditions }: Draft<Service>): void {
   );
   conditions.set("ConfigurationsReady", manual);
   conditions.set("RoutesReady", manual);
+  conditions.inform(ACTIVATION, undefined);
   for (const field of ["latestCreatedRevisionName", "latestReadyRevisionName", "traffic"] as const)
     delete status[field];
 }

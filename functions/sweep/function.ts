@@ -1,6 +1,6 @@
 import { conditionOf } from "../../shared/api/conditions.ts";
 import { ClusterDomainClaim } from "../../shared/api/domains.ts";
-import type { KnativeResource } from "../../shared/api/schema.ts";
+import type { KnativeResource, Resource } from "../../shared/api/schema.ts";
 import { UnusableMessage } from "../../shared/errors.ts";
 import { may, type QueuedFunction } from "../../shared/function.ts";
 import { ownField } from "../../shared/json.ts";
@@ -48,7 +48,7 @@ const SEARCHES: Record<SweepScope, Search[]> = {
 };
 
 async function atOddsWithClaims(api: ClusterApi): Promise<Test> {
-  const claims = await api.list(ClusterDomainClaim, undefined);
+  const claims = await api.list(ClusterDomainClaim, undefined, {}, { unreadable() {} });
   const holders = new Map(claims.map(({ metadata, spec }) => [metadata.name, spec?.namespace]));
   return (mapping) => {
     const holder = holders.get(mapping.metadata.name);
@@ -87,7 +87,9 @@ async function wakeFound(pass: Pass, namespace: string | undefined, { among, stu
   if (kinds.length === 0) return;
   const test = typeof stuck === "object" ? await stuck.given(pass.api) : stuck;
   for (const kind of kinds) {
-    const objects = await pass.api.list<KnativeResource>(RECONCILED_KINDS[kind], namespace);
+    const unreadable = ({ metadata }: Resource): void =>
+      pass.log.warn({}, `passed over the ${kind} ${metadata.namespace}/${metadata.name}, which cannot be read`);
+    const objects = await pass.api.list<KnativeResource>(RECONCILED_KINDS[kind], namespace, {}, { unreadable });
     for (const { metadata } of test ? objects.filter(test) : objects) {
       pass.wake({ kind, namespace: metadata.namespace ?? "", name: metadata.name }, { background: !test });
     }

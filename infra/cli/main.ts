@@ -95,6 +95,21 @@ clusterCommand("handback")
   .option("--dry-run", "print the steps, changing nothing")
   .action(async (options) => (await import("./commands.ts")).handback(options));
 
+clusterCommand("retry")
+  .description("try a failed Service again, with no change to its spec and no new Revision")
+  .argument("<name>", "a Service, or a Configuration that has none")
+  .option("-n, --namespace <name>", "its namespace; by default, the context's")
+  .action(async (name, options) => (await import("./retry.ts")).retryCommand(name, options));
+
+clusterCommand("adopt")
+  .description("make what was restored from a backup whole again")
+  .argument("[services...]", "only these Services; by default, everything")
+  .option("-n, --namespace <name>", "the namespace that was restored")
+  .option("-A, --all-namespaces", "every namespace")
+  .option("-f, --filename <file...>", "the backup, for image digests and lost Revisions; - is standard input")
+  .option("--dry-run", "print the changes, making none")
+  .action(async (names, options) => (await import("./adopt.ts")).adoptCommand(names, options));
+
 clusterCommand("uninstall")
   .description("remove all that knap put in a cluster")
   .option("--delete-applications", "go on even though removing the CRDs deletes every Knative Service")

@@ -85,7 +85,7 @@ describe("a Revision with a build", () => {
   const STATUS = "status Revision app-00001";
   const STARTS = {
     writes: ["create Deployment app-00001-deployment", "create PodAutoscaler app-00001", STATUS],
-    timer: 600,
+    timer: 5,
   };
   const waitingFor = (status) => [revision(1, { ...FRESH, annotations: reference("b") }), job("b", { status })];
   const condition = (type, status, message = undefined) => ({ conditions: [{ type, status, message }] });

@@ -7,6 +7,7 @@ import {
   DAY,
   DELETING,
   deployment,
+  HOUR,
   patched,
   pod,
   pods,
@@ -91,10 +92,12 @@ describe("becoming ready", () =>
     "it stays Ready while it wakes": { objects: [revision(), deployment(pods(0, 1)), autoscaler()] },
     "and while its only pod is made, has yet to pass its probe, or is replaced": {
       objects: [
-        ...[revision(), deployment(pods(0, 2)), autoscaler(), waitingFor("ContainerCreating")],
-        patched(podWith({ state: { running: {} } }), { metadata: { name: "unprobed" } }),
+        ...[revision(), deployment(pods(0, 2)), autoscaler()],
+        patched(waitingFor("ContainerCreating"), { metadata: { creationTimestamp: ago(2) } }),
+        patched(podWith({ state: { running: {} } }), { metadata: { name: "unprobed", creationTimestamp: ago(2) } }),
         patched(crashing, { metadata: { name: "replaced", ...DELETING } }),
       ],
+      timer: 3,
     },
     "one crashing pod beside a ready one is no failure": {
       objects: [revision(), deployment(pods(1, 2)), autoscaler(), crashing],
@@ -175,6 +178,7 @@ describe("the reason for a failure", () =>
     "a Revision that was Ready fails when its last pod crashes, and stays reachable": {
       objects: [revision(), deployment(pods(0, 1)), autoscaler(), crashing],
       writes: [STATUS],
+      timer: HOUR,
       conditions: { Ready: "False ExitCode1" },
     },
     "the pods cannot be listed": {
@@ -191,11 +195,13 @@ describe("the progress deadline", () =>
     "a probe that never passes fails the Revision, which is recorded before its pods go": {
       objects: [revision(1, STARTING), ...waited(600), podWith({ state: { running: {} } })],
       writes: [STATUS],
+      timer: HOUR,
       conditions: { Ready: "False ProgressDeadlineExceeded: Only 0 of 1 pods became ready" },
     },
     "a wait that outlasts it gives its own reason": {
       objects: [revision(1, STARTING), ...waited(600), waitingFor("CreateContainerConfigError")],
       writes: [STATUS],
+      timer: HOUR,
       conditions: { Ready: "False CreateContainerConfigError" },
     },
     "before it, a failed Revision is unreachable but may still recover": {
@@ -207,6 +213,7 @@ describe("the progress deadline", () =>
     "after it, a failed Revision is abandoned": {
       objects: [revision(1, CRASHED), ...waited(600, {}, UNREACHABLE), crashing],
       writes: [`update ${AUTOSCALER}`, STATUS],
+      timer: HOUR,
       conditions: { Ready: "False ExitCode1", ResourcesAvailable: "False ProgressDeadlineExceeded" },
       after: { [AUTOSCALER]: { metadata: { annotations: { [ABANDONED]: "true" } } } },
     },
@@ -243,6 +250,7 @@ describe("recovery", () =>
     "a new pod that has yet to crash is not a recovery": {
       objects: [revision(1, CRASHED), deployment(pods(0, 1)), autoscaler(), waitingFor("ContainerCreating")],
       writes: [STATUS],
+      timer: HOUR,
       conditions: { Ready: "Unknown Deploying" },
     },
     "a ready pod is": {

@@ -10,7 +10,7 @@ const [DEPLOYMENT, AUTOSCALER, STATUS] = [
   "PodAutoscaler app-00001",
   "status Revision app-00001",
 ];
-const STARTS = { writes: [`create ${DEPLOYMENT}`, `create ${AUTOSCALER}`, STATUS], timer: 600 };
+const STARTS = { writes: [`create ${DEPLOYMENT}`, `create ${AUTOSCALER}`, STATUS], timer: 5 };
 const DIGEST = `sha256:${"a".repeat(64)}`;
 const READS_SECRETS = { "config-knap": { "read-pull-secrets": "true" } };
 
@@ -46,7 +46,13 @@ describe("an image's tag", () =>
       status: pinnedTo(`index.docker.io/library/nginx@${DIGEST}`),
     },
     "is not resolved again, and the pod runs the digest": {
-      objects: [using("nginx", {}, { status: pinnedTo(`reg.test/nginx@${DIGEST}`), conditions: null })],
+      objects: [
+        using(
+          "nginx",
+          {},
+          { status: { ...pinnedTo(`reg.test/nginx@${DIGEST}`), observedGeneration: null }, conditions: null },
+        ),
+      ],
       registry: failing("missing"),
       ...STARTS,
       after: {

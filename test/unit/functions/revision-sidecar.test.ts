@@ -23,7 +23,7 @@ const made = (patch, spec, settings = {}) => ({
   objects: [revision(1, { ...FRESH, ...patch })],
   settings,
   writes: [`create ${DEPLOYMENT}`, `create ${AUTOSCALER}`, STATUS],
-  timer: 600,
+  timer: 5,
   after: { [DEPLOYMENT]: { spec: { template: { spec } } } },
 });
 const running = (...containers) => ({ spec: { containers } });

@@ -25,7 +25,7 @@ const scale = (name, value) => ({ [`autoscaling.knative.dev/${name}`]: value });
 const made = (patch, after, more = {}) => ({
   objects: [revision(1, { ...FRESH, ...patch })],
   writes: [`create ${DEPLOYMENT}`, `create ${AUTOSCALER}`, STATUS],
-  timer: 600,
+  timer: 5,
   after,
   ...more,
 });
@@ -34,7 +34,7 @@ const running = (...containers) => ({ spec: { containers } });
 
 describe("a new Revision", () =>
   rows({
-    "gets a Deployment and a PodAutoscaler, and a timer for its deadline": made(
+    "gets a Deployment and a PodAutoscaler, and a timer for a first look at its pods": made(
       {},
       {
         [DEPLOYMENT]: { metadata: { labels: exactly(POD_LABELS) }, spec: exactly(deployment().spec) },
@@ -100,12 +100,14 @@ describe("a new Revision", () =>
     "may set its own deadline": made(
       { annotations: { [`${SERVING}/progress-deadline`]: "45s" } },
       { [DEPLOYMENT]: { spec: { progressDeadlineSeconds: 45 } } },
-      { timer: 45 },
     ),
-    "follows config-deployment": made({}, podSpec({ affinity: undefined }), {
-      settings: { "config-deployment": { "progress-deadline": "2m", "default-affinity-type": "none" } },
-      timer: 120,
-    }),
+    "follows config-deployment": made(
+      {},
+      { [DEPLOYMENT]: { spec: { progressDeadlineSeconds: 120, template: { spec: { affinity: undefined } } } } },
+      {
+        settings: { "config-deployment": { "progress-deadline": "2m", "default-affinity-type": "none" } },
+      },
+    ),
     "is measured by CPU in the HPA class": made(
       { annotations: scale("class", "hpa.autoscaling.knative.dev") },
       { [AUTOSCALER]: { metadata: { annotations: scale("metric", "cpu") } } },

@@ -118,3 +118,14 @@ test("a list of metadata asks for no more, and gives the version to watch from",
   expect(requests[0].url).toBe(`${ROUTES}?labelSelector=team&limit=500`);
   expect(requests[0].headers.accept).toContain("as=PartialObjectMetadataList;");
 });
+
+test("a list sends its field selector, and passes over an unreadable object only if asked to", async () => {
+  const odd = { metadata: { name: "odd" }, spec: { traffic: "all" } };
+  const { client, requests } = await answering(200, { metadata: {}, items: [odd, { metadata }] });
+  const passedOver = [];
+  const options = { fields: { "metadata.namespace": "ns" }, unreadable: (object) => passedOver.push(object) };
+  expect(await client.list(Route, "ns", {}, options)).toMatchObject([{ metadata }]);
+  expect(passedOver).toEqual([odd]);
+  expect(lines(requests)).toEqual([`GET ${ROUTES}?fieldSelector=metadata.namespace%3Dns&limit=500`]);
+  await expect(client.list(Route, "ns")).rejects.toThrow("sent a Route that cannot be read: spec.traffic");
+});

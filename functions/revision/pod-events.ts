@@ -1,0 +1,32 @@
+// A volume that cannot be mounted, a sandbox that cannot be made and a probe's answer show only in a pod's Events.
+import { conditionOf } from "../../shared/api/conditions.ts";
+import { Event, type Pod } from "../../shared/api/kubernetes.ts";
+import { createdAt } from "../../shared/api/metadata.ts";
+import { messageOf } from "../../shared/errors.ts";
+import type { Pass } from "../../shared/reconcile/pass.ts";
+import { nextDoubling } from "./back-off.ts";
+
+/** Most pods are ready sooner than this, and their Events are never read. */
+export const FIRST_LOOK_MS = 5000;
+
+/** The warnings about the oldest of the pods that are stuck, newest first. Nothing watches Events, so this sets a timer. */
+export async function warningsAbout(pass: Pass, unready: Pod[]): Promise<Event[]> {
+  const placed = unready.filter((pod) => conditionOf(pod, "PodScheduled")?.status !== "False");
+  const [pod] = placed.sort((a, b) => createdAt(a) - createdAt(b));
+  if (!pod) return [];
+  pass.wakeAt(nextDoubling(createdAt(pod), pass.now(), FIRST_LOOK_MS));
+  if (pass.now() < createdAt(pod) + FIRST_LOOK_MS) return [];
+
+  const { namespace, uid = "" } = pod.metadata;
+  const options = { fields: { "involvedObject.uid": uid, type: "Warning" }, unreadable() {} };
+  const events = await pass.api.list(Event, namespace, {}, options).catch((error: unknown) => {
+    // They only add detail, which is no reason to withhold what the pods themselves say.
+    pass.log.warn({}, `could not read the Events of Pod "${pod.metadata.name}": ${messageOf(error)}`);
+    return [];
+  });
+  return events.sort((a, b) => lastSeen(b) - lastSeen(a));
+}
+
+function lastSeen(event: Event): number {
+  return Date.parse(event.lastTimestamp ?? "") || createdAt(event);
+}
