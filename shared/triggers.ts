@@ -70,6 +70,9 @@ const usersOfAWildcard: Mapper = ({ metadata }) =>
 const usersOfTheActivator: Mapper = ({ metadata }) =>
   metadata.namespace === SYSTEM_NAMESPACE && metadata.name === ACTIVATOR_SERVICE ? [sweepKey("activator-changed")] : [];
 
+// A selector cannot change, so only the Deployment's coming and going matter.
+const userOfItsSelector = namedByLabel(LABEL.revision, "serverless-service");
+
 const knativeItself: Mapper = ({ metadata }) =>
   metadata.namespace === SYSTEM_NAMESPACE && metadata.name === KNATIVE_CONTROLLER ? [CONFIG_KEY] : [];
 
@@ -103,7 +106,11 @@ export const TRIGGERS: readonly Trigger[] = [
   child(Certificate, usersOfAWildcard),
   { ...child(HTTPRoute), optional: true },
   { ...child(VirtualService), optional: true },
-  child(Deployment, namedByLabel(LABEL.revision, "pod-autoscaler"), knativeItself),
+  {
+    ...child(Deployment, namedByLabel(LABEL.revision, "pod-autoscaler"), knativeItself),
+    created: [userOfItsSelector],
+    deleted: [whoeverWasRefusedItsName, userOfItsSelector],
+  },
   child(HorizontalPodAutoscaler),
   { kind: Pod, label: LABEL.revisionUid, always: [namedByLabel(LABEL.revision, "revision")] },
   {

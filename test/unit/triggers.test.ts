@@ -81,6 +81,8 @@ const ROWS = [
     resource: "deployments.apps",
     metadata: { ...ownedBy(SERVING, "Revision"), ...ofRevision },
     always: ["pod-autoscaler/ns/rev", "revision/ns/owner"],
+    created: ["serverless-service/ns/rev"],
+    deleted: [...FREED, "serverless-service/ns/rev"],
   },
   {
     resource: "horizontalpodautoscalers.autoscaling",
