@@ -25,6 +25,7 @@ export const ingress = defineReconciler({
   kind: Ingress,
   readyWhen: ["NetworkConfigured", "LoadBalancerReady"],
   rights: PROVIDERS.map(({ kind }) => may(kind, "get", "list", "create", "update", "delete")),
+  inheritedFinalizer: "ingresses.networking.internal.knative.dev",
   serves: (ingress) => providerOf(ingress) !== undefined,
 
   // The other controller may make children of the same kinds, and only the stamp tells ours from them.
@@ -85,7 +86,7 @@ function providerOf({ metadata }: Ingress): Provider | undefined {
 }
 
 function rulesOf({ kind }: Provider): ChildRules<Resource> {
-  return { owner: Ingress, kind, condition: "NetworkConfigured" };
+  return { owner: Ingress, kind, condition: "NetworkConfigured", publishes: true };
 }
 
 function childrenOf(pass: Pass, { metadata }: Ingress, { kind }: Provider): Promise<Resource[]> {

@@ -26,6 +26,8 @@ export interface ChildRules<T extends Resource> {
   adopt?: boolean;
   /** The owner may be Ready while the brake leaves this child as something else has changed it. */
   servesAltered?: boolean;
+  /** It puts hosts on a gateway, so it may be missing because a newer pass has withdrawn them. */
+  publishes?: boolean;
   /** Adds what is set only when the child is created. */
   atBirth?(desired: T): T;
   /** Adds to the desired child what others control in the live one, such as its replicas. */
@@ -72,6 +74,7 @@ export async function applyChild<T extends Resource>(
   desired: T,
   live: T | undefined,
 ): Promise<T> {
+  if (!live && rules.publishes) await pass.confirmUnchanged(rules.owner, owner);
   if (!live) return createChild(pass, owner, rules, stamped(rules.atBirth?.(desired) ?? desired, stampFor(desired)));
   requireOwnership(owner, rules, live);
   pass.brake.inherit(live);

@@ -7,5 +7,5 @@ import type { ChildRules } from "./child.ts";
 export const ingressPending = waiting("IngressNotConfigured", "The Ingress has not caught up with the latest change.");
 
 export function ingressRules(owner: Kind): ChildRules<Ingress> {
-  return { owner, kind: Ingress, condition: "IngressReady", exactMetadata: true, announce: true };
+  return { owner, kind: Ingress, condition: "IngressReady", exactMetadata: true, announce: true, publishes: true };
 }
