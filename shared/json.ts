@@ -1,4 +1,4 @@
-import { createHash } from "node:crypto";
+import { hash } from "node:crypto";
 
 export type StringMap = Record<string, string>;
 
@@ -76,7 +76,7 @@ export function withoutNulls(value: unknown): unknown {
 }
 
 export function shortHash(value: unknown): string {
-  return createHash("sha256").update(canonicalJson(value)).digest("hex").slice(0, 16);
+  return hash("sha256", canonicalJson(value)).slice(0, 16);
 }
 
 export interface Difference {
@@ -88,6 +88,7 @@ export interface Difference {
 /** The fields in which `after` departs from `before`. Lists are compared whole. */
 export function differences(before: unknown, after: unknown, same = sameJson, path: string[] = []): Difference[] {
   if (!isRecord(before) || !isRecord(after)) return same(before, after) ? [] : [{ path, value: after }];
+  if (same === sameJson && sameJson(before, after)) return [];
   const keys = [...new Set([...Object.keys(before), ...Object.keys(after)])].sort();
   return keys.flatMap((key) => differences(ownField(before, key), ownField(after, key), same, [...path, key]));
 }

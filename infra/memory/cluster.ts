@@ -1,7 +1,7 @@
 import { randomUUID } from "node:crypto";
 import { EventEmitter, once } from "node:events";
 import { timestamp } from "../../shared/api/metadata.ts";
-import { type Kind, type Resource, resource, resourceName } from "../../shared/api/schema.ts";
+import { type Kind, type Resource, resourceName } from "../../shared/api/schema.ts";
 import { ApiError } from "../../shared/errors.ts";
 import {
   canonicalCopy,
@@ -67,7 +67,8 @@ export class MemoryCluster implements ClusterApi, Watchable {
     );
     return matching.flatMap((object) => {
       if (!matchesFields(object, fields)) return [];
-      if (!unreadable || kind.schema.safeParse(object).success) return [read(kind, object)];
+      if (!unreadable || parses.get(object)?.schema === kind.schema || kind.schema.safeParse(object).success)
+        return [read(kind, object)];
       unreadable(structuredClone(object));
       return [];
     });
@@ -184,7 +185,7 @@ export class MemoryCluster implements ClusterApi, Watchable {
   }
 
   #replace(kind: Kind, current: Stored, next: Stored): Stored {
-    if (sameJson(current, normalised(kind, next))) return current;
+    if (sameJson(current, tidied(kind, next))) return current;
     const finalized = next.metadata.deletionTimestamp && !next.metadata.finalizers?.length;
     if (finalized) return this.#remove(kind, next);
     const stored = this.#commit(kind, "MODIFIED", next);
@@ -273,10 +274,14 @@ function watched({ whole }: Scope, object: Resource): Resource {
 }
 
 /** A copy as it would come back over the wire, without its empty fields. */
-function normalised({ apiVersion, kind }: Kind, object: Stored): Stored {
-  const { labels = {}, annotations = {} } = object.metadata;
-  const metadata = { ...object.metadata, labels: unlessEmpty(labels), annotations: unlessEmpty(annotations) };
-  return resource.parse(canonicalCopy({ ...object, apiVersion, kind, metadata }));
+function normalised(kind: Kind, object: Stored): Stored {
+  return canonicalCopy(tidied(kind, object)) as Stored;
+}
+
+function tidied({ apiVersion, kind }: Kind, object: Stored): Stored {
+  const { name = "", labels, annotations } = object.metadata;
+  const maps = { labels: unlessEmpty(labels ?? {}), annotations: unlessEmpty(annotations ?? {}) };
+  return { ...object, apiVersion, kind, metadata: { ...object.metadata, name, ...maps } };
 }
 
 function read<T extends Resource>(kind: Kind<T>, object: Resource): T {

@@ -9,7 +9,8 @@ const RATES = {
   "429": 0.005,
   "500": 0.005,
   timeout: 0.005,
-  stall: 0.1,
+  "slow read": 0.005,
+  "slow write": 0.1,
   "dropped message": 0.03,
   "repeated message": 0.08,
   "late message": 0.05,
@@ -21,9 +22,10 @@ const RATES = {
 export type Fault = keyof typeof RATES;
 export const FAULTS = Object.keys(RATES) as Fault[];
 
+const CALL_FAULTS: Fault[] = ["crash before", "429", "500", "timeout"];
 /** A crash after a read leaves the same world as one before it, so only writes have both. */
-export const READ_FAULTS: Fault[] = ["crash before", "429", "500", "timeout"];
-export const WRITE_FAULTS: Fault[] = ["stall", ...READ_FAULTS, "crash after", "lost answer", "409"];
+export const READ_FAULTS: Fault[] = ["slow read", ...CALL_FAULTS];
+export const WRITE_FAULTS: Fault[] = ["slow write", ...CALL_FAULTS, "crash after", "lost answer", "409"];
 
 /** Chooses which of the faults that are possible now, if any, happens. */
 export type Misfortune = (possible: readonly Fault[]) => Fault | undefined;

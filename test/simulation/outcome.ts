@@ -175,12 +175,14 @@ function portraitOf(world: World, { metadata: { name } }: Service, used: Revisio
       metadata: { labels, annotations, finalizers, deletionTimestamp, ownerReferences },
       status: { ...status, behind: generation - observedGeneration },
     });
-    return JSON.parse(text.replaceAll(/uid-\d+|198\.18\.\d+\.\d+|\d{4}-[\d-]+T[\d:]+Z/g, "*"), withoutCounters);
+    return JSON.parse(text.replaceAll(INCIDENTAL, "*"), withoutCounters);
   };
   const objects = objectsIn(world).filter((each) => serviceOf(each) === name && wanted.includes(revisionOf(each)));
   return Object.fromEntries(objects.map((object) => [titleOf(object), portrait(object)]));
 }
 
+/** The last is in the account of a failure, which says how many pods were wanted at the time. */
+const INCIDENTAL = /uid-\d+|198\.18\.\d+\.\d+|\d{4}-[\d-]+T[\d:]+Z|of \d+ pods/g;
 const COUNTERS = new Set([ANNOTATION.stamp, LEDGER, LABEL.configurationGeneration, "observedGeneration"]);
 const withoutCounters = (key: string, value: unknown): unknown => (COUNTERS.has(key) ? undefined : value);
 

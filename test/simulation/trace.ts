@@ -3,7 +3,7 @@ import { differences } from "../../shared/json.ts";
 import { START } from "./agenda.ts";
 
 const LINES_SHOWN = 24;
-const NOISE = /resourceVersion|knap\.dev\/applied|routingStateModified|status\.conditions/;
+const NOISE = /resourceVersion|\.generation|knap\.dev\/(applied|writes)|routingStateModified|status\.conditions/;
 
 /** Something that must never happen has. `subjects` are the words that mark the trace's lines about it. */
 export class Violation extends Error {

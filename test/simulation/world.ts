@@ -196,7 +196,7 @@ export class World {
     if (!fault) return this.#perform(call).then(resolve, reject);
 
     this.note(actor.name, `${fault} (${describeCall(call)})`);
-    if (fault === "stall") return this.#schedule(call, this.someDelay());
+    if (fault === "slow read" || fault === "slow write") return this.#schedule(call, this.someDelay());
     const unheard = (): Promise<unknown> => this.#perform(call).catch(() => {});
     if (fault === "crash after" || fault === "lost answer") await unheard();
     // The server may yet carry out a write that its client has given up on.
