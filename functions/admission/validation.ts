@@ -5,6 +5,7 @@ import {
   sameRevisionSpec,
 } from "../../shared/api/defaults.ts";
 import { LABEL } from "../../shared/api/metadata.ts";
+import { sameNamedSpec } from "../../shared/api/named-spec.ts";
 import { isServiceName } from "../../shared/api/names.ts";
 import { normalTemplateMetadata } from "../../shared/api/normal-form.ts";
 import { type Problem, problem, within } from "../../shared/api/problems.ts";
@@ -72,7 +73,7 @@ export function sameTemplate(
 ): boolean {
   return (
     sameJson(normalTemplateMetadata(a?.metadata), normalTemplateMetadata(b?.metadata)) &&
-    sameRevisionSpec(a?.spec, b?.spec, parent, settings)
+    (a?.metadata?.name ? sameNamedSpec : sameRevisionSpec)(a?.spec, b?.spec, parent, settings)
   );
 }
 

@@ -78,6 +78,9 @@ export function* tagWarnings({
   const Domain =
     settings.domain.find(({ selector }) => matchesLabels(Labels, selector))?.domain ?? CLUSTER_LOCAL_DOMAIN;
   const isPublic = Domain !== CLUSTER_LOCAL_DOMAIN && Labels?.[LABEL.visibility] !== "cluster-local";
+  const main = isPublic && Name && domainTemplate({ Name, Namespace: namespace, Domain, Labels, Annotations });
+  if (main && isServiceName(Name) && !isHostName(main))
+    yield problem("metadata.name", `gives the impossible host name "${main}"; each part may have 63 characters`);
   for (const [index, { tag }] of (spec?.traffic ?? []).entries()) {
     if (!tag || !isServiceName(tag)) continue;
     const label = tagTemplate({ Name, Tag: tag });

@@ -2,13 +2,15 @@ import { BUILD, type BuildReference } from "../../shared/api/builds.ts";
 import { defaultRevisionSpec } from "../../shared/api/defaults.ts";
 import { ANNOTATION, childMetadata, LABEL, timestamp } from "../../shared/api/metadata.ts";
 import { childName } from "../../shared/api/names.ts";
+import { revisionNumber } from "../../shared/api/restore.ts";
 import type { Configuration, Revision } from "../../shared/api/serving.ts";
 import { definedEntries } from "../../shared/json.ts";
 import type { Settings } from "../../shared/settings/settings.ts";
 
 /** Fixed for each generation, so that two passes at once cannot make two Revisions. */
-export function revisionName({ metadata, spec }: Configuration): string {
-  return spec?.template?.metadata?.name || childName(metadata.name, `-${String(metadata.generation).padStart(5, "0")}`);
+export function revisionName(configuration: Configuration): string {
+  const number = String(revisionNumber(configuration)).padStart(5, "0");
+  return configuration.spec?.template?.metadata?.name || childName(configuration.metadata.name, `-${number}`);
 }
 
 export function buildRevision(
@@ -24,7 +26,7 @@ export function buildRevision(
     ...template?.metadata?.labels,
     [LABEL.configuration]: metadata.name,
     [LABEL.configurationUid]: metadata.uid,
-    [LABEL.configurationGeneration]: String(metadata.generation),
+    [LABEL.configurationGeneration]: String(revisionNumber(configuration)),
     [LABEL.service]: metadata.labels?.[LABEL.service],
     [LABEL.serviceUid]: metadata.labels?.[LABEL.serviceUid],
     [LABEL.routingState]: routes ? "active" : "pending",

@@ -21,7 +21,11 @@ export const configurationRules: ChildRules<Configuration> = {
   announce: true,
   keep(desired, live) {
     const routes = routesAnnotation([...routesOf(desired), ...routesOf(live)]);
-    const annotations = definedEntries({ ...desired.metadata.annotations, [ANNOTATION.routes]: routes });
+    const annotations = definedEntries({
+      ...desired.metadata.annotations,
+      [ANNOTATION.routes]: routes,
+      [ANNOTATION.generationOffset]: live.metadata.annotations?.[ANNOTATION.generationOffset],
+    });
     return { ...desired, metadata: { ...desired.metadata, annotations } };
   },
 };

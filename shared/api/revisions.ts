@@ -1,7 +1,7 @@
 // Facts about Revisions that several functions need.
 import type { Settings } from "../settings/settings.ts";
-import { sameRevisionSpec } from "./defaults.ts";
 import { ANNOTATION, createdAt, isControlledBy, LABEL } from "./metadata.ts";
+import { sameNamedSpec } from "./named-spec.ts";
 import { servingContainer } from "./pod.ts";
 import { looksRestored, RESTORED, revisionNumber } from "./restore.ts";
 import type { Configuration, Revision } from "./serving.ts";
@@ -36,6 +36,6 @@ export function nameConflict(revision: Revision, configuration: Configuration, s
   // Only the spec counts: labels and annotations may have been added to the Revision since.
   const reusable =
     generationOf(revision) === revisionNumber(configuration) ||
-    sameRevisionSpec(spec?.template?.spec, revision.spec, metadata, settings);
+    sameNamedSpec(spec?.template?.spec, revision.spec, metadata, settings);
   return reusable ? undefined : `${taken} with another spec. Choose another name.`;
 }

@@ -33,15 +33,17 @@ export interface Reconciler<T extends KnativeResource> {
   reconcile(pass: Pass, object: T, draft: Draft<T>): Promise<void>;
   /** What must be undone before the object may go. */
   finalizer?: { name: string; finalize(pass: Pass, object: T): Promise<void> };
+  /** One that the controller before knap may have added. It is removed, but never added. */
+  inheritedFinalizer?: string;
   /** Events for a change of status. They are recorded once the change is stored, and so only once. */
   transitions?(before: T, after: T): Iterable<EventNote>;
 }
 
 /** Wraps a reconciler in all that every kind needs: the fetch, the finalizer and the one status write. */
 export function defineReconciler<T extends KnativeResource>(reconciler: Reconciler<T>): QueuedFunction {
-  const { name, kind, finalizer } = reconciler;
+  const { name, kind, finalizer, inheritedFinalizer } = reconciler;
   const rights: Right[] = [
-    finalizer ? may(kind, "get", "update") : may(kind, "get"),
+    finalizer || inheritedFinalizer ? may(kind, "get", "update") : may(kind, "get"),
     { kind, verbs: ["update"], subresource: "status" },
     // Some clusters ask this of whoever makes a child that blocks its owner's deletion.
     { kind, verbs: ["update"], subresource: "finalizers" },
@@ -67,13 +69,13 @@ export function defineReconciler<T extends KnativeResource>(reconciler: Reconcil
 
 async function finalize<T extends KnativeResource>(
   pass: Pass,
-  { kind, finalizer }: Reconciler<T>,
+  { kind, finalizer, inheritedFinalizer }: Reconciler<T>,
   object: T,
 ): Promise<void> {
   const { finalizers = [] } = object.metadata;
-  if (!finalizer || !finalizers.includes(finalizer.name)) return;
-  await finalizer.finalize(pass, object);
-  const remaining = finalizers.filter((name) => name !== finalizer.name);
+  const remaining = finalizers.filter((name) => name !== finalizer?.name && name !== inheritedFinalizer);
+  if (remaining.length === finalizers.length) return;
+  await finalizer?.finalize(pass, object);
   await pass.api.update(kind, { ...object, metadata: { ...object.metadata, finalizers: remaining } });
 }
 

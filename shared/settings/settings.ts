@@ -30,6 +30,8 @@ const SECTIONS = {
 export type Settings = { [Section in keyof typeof SECTIONS]: ReturnType<(typeof SECTIONS)[Section]> } & {
   /** Knative's own controller is running, so the reconcilers do nothing. */
   standingDown?: boolean;
+  /** Earlier versions of config-defaults. */
+  formerDefaults?: StringMap[];
 };
 
 /** The data of ConfigMaps, by name. */

@@ -3,7 +3,7 @@ import { ConfigMap } from "../api/kubernetes.ts";
 import { SYSTEM_NAMESPACE } from "../api/names.ts";
 import { describeProblems } from "../api/problems.ts";
 import { stringMap } from "../api/schema.ts";
-import { canonicalJson, omitKeys, type StringMap } from "../json.ts";
+import { canonicalJson, omitKeys, type StringMap, sameJson, unlessEmpty } from "../json.ts";
 import type { ClusterApi } from "../port.ts";
 import { parseJson } from "../text/json.ts";
 import { CONFIG_MAP_NAMES, configProblems, parseSettings, type Settings } from "./settings.ts";
@@ -11,6 +11,7 @@ import { CONFIG_MAP_NAMES, configProblems, parseSettings, type Settings } from "
 /** The ConfigMap that holds the last good version of each `config-*` ConfigMap. */
 export const SNAPSHOT_NAME = "knap-config-snapshot";
 const SNAPSHOT_KEY = "snapshot.json";
+const FORMER_DEFAULTS_KEPT = 10;
 
 const snapshot = z.object({
   version: z.literal(1),
@@ -18,6 +19,8 @@ const snapshot = z.object({
   /** Why a ConfigMap's present state is not the one in use. */
   problems: stringMap,
   standingDown: z.boolean().optional(),
+  /** Earlier versions of config-defaults, newest first. */
+  formerDefaults: z.array(stringMap).optional(),
 });
 export type Snapshot = z.infer<typeof snapshot>;
 
@@ -42,7 +45,14 @@ export function nextSnapshot(previous: Snapshot | undefined, live: ConfigMap[]):
     if (problems.length > 0) next.problems[name] = describeProblems(problems);
     else next.maps[name] = omitKeys(configMap.data, (key) => key === "_example");
   }
-  return next;
+  return { ...next, formerDefaults: formerDefaultsAfter(previous, next) };
+}
+
+function formerDefaultsAfter(previous: Snapshot | undefined, { maps }: Snapshot): StringMap[] | undefined {
+  const last = previous?.maps["config-defaults"];
+  if (!last || !unlessEmpty(last) || sameJson(last, maps["config-defaults"])) return previous?.formerDefaults;
+  const older = previous.formerDefaults?.filter((data) => !sameJson(data, last)) ?? [];
+  return [last, ...older].slice(0, FORMER_DEFAULTS_KEPT);
 }
 
 export async function readConfigMaps(api: ClusterApi): Promise<ConfigMap[]> {
@@ -59,8 +69,8 @@ export async function loadSettings(api: ClusterApi): Promise<Settings> {
   const text = configMap?.data?.[SNAPSHOT_KEY];
   if (lastParsed && lastParsed.text === text) return lastParsed.settings;
   const stored = decodeSnapshot(configMap);
-  const { maps, standingDown } = stored ?? nextSnapshot(undefined, await readConfigMaps(api));
-  const settings = { ...parseSettings(maps), standingDown };
+  const { maps, standingDown, formerDefaults } = stored ?? nextSnapshot(undefined, await readConfigMaps(api));
+  const settings = { ...parseSettings(maps), standingDown, formerDefaults };
   if (stored) lastParsed = { text, settings };
   return settings;
 }
