@@ -128,10 +128,10 @@ export async function uninstall(options: KubeconfigOptions & { deleteApplication
 }
 
 const ACTIVATOR_NOTES: Record<Runner["activator"], string> = {
-  here: ", activator in this process",
-  agent: ", activator elsewhere",
-  knative: "",
-  none: ", no activator and so no scaling with load (see knap install --agent)",
+  here: "The activator runs in this process.",
+  agent: "The activator runs in the agent.",
+  knative: "The activator is Knative's.",
+  none: "There is no activator, so scale does not follow load. See knap install --agent.",
 };
 
 /** Kubernetes refuses such an address in Endpoints. */
@@ -163,7 +163,7 @@ export async function run(options: RunOptions, signal: AbortSignal): Promise<voi
   });
   const admissionNote = advertise ? `admission at ${advertise}` : "no admission (see --advertise)";
   console.log(
-    `knap is ready: profile ${profile.name}, cluster ${api.connection.server}, ${admissionNote}${ACTIVATOR_NOTES[runner.activator]}`,
+    `knap is ready: profile ${profile.name}, cluster ${api.connection.server}, ${admissionNote}\n${ACTIVATOR_NOTES[runner.activator]}`,
   );
   if (!signal.aborted) await once(signal, "abort");
   await runner.stop();
