@@ -1,5 +1,4 @@
 // How a message travels over HTTP to a function that runs in a process of its own.
-
 import { z } from "zod";
 import { isTooDeep, LIMITS, sizeText, TOO_DEEP } from "../../shared/limits.ts";
 import type { Log } from "../../shared/log.ts";

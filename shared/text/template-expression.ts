@@ -1,5 +1,4 @@
 // What may stand between a template's braces: fields, literals, variables, calls and pipelines.
-
 import { ownField, type StringMap } from "../json.ts";
 import { LIMITS, TOO_DEEP } from "../limits.ts";
 import { parseJson } from "./json.ts";

@@ -308,6 +308,29 @@ await describeWithNode("scaling on a real node", (programs) => {
       await untilPods("elastic", 0);
     }
 
+    test("ten rollouts in a row under steady requests fail no request", async (context) => {
+      const edition = (number) => service("rolling", { container: { env: [{ name: "EDITION", value: `${number}` }] } });
+      const revisions = Array.from({ length: 11 }, (_, index) => `rolling-${String(index + 1).padStart(5, "0")}`);
+      await deploy(edition(0));
+      await untilServed("rolling");
+      const load = loadOn(context, "rolling", 100);
+      load.setClients(8);
+      for (const [number, revision] of revisions.entries()) {
+        await cluster.kubectl("apply -f -", edition(number));
+        await until(() => {
+          const latest = load.answers().slice(-16);
+          expect(new Set(latest.map((answer) => answer.revision)), `${load.failures()}`).toEqual(new Set([revision]));
+        });
+        expect(load.failures(), revision).toEqual([]);
+      }
+      // The load stays on until the last old pod has gone.
+      await untilPods("rolling", 1);
+      await untilMoreAnswers(load, 16);
+      await load.finish();
+      expect(load.failures()).toEqual([]);
+      expect([...new Set(load.answers().map(({ revision }) => revision))]).toEqual(revisions);
+    });
+
     test.concurrent("two agents keep to a containerConcurrency of 1", (context) => pressOnLimits(context)());
 
     test.concurrent("a long request survives the scaling down of its pod", async (context) => {

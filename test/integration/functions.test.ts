@@ -1,5 +1,4 @@
 // The tests share one cluster and leave their objects in it, so that the last ones can look at all of them.
-
 import { afterAll, beforeAll, describe, expect, onTestFinished, test, vi } from "vitest";
 import { postJson } from "../../infra/http/post.ts";
 import { FAILING_IMAGES } from "../../infra/simulated/kubelet.ts";
