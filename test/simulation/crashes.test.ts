@@ -1,14 +1,15 @@
 // Crashes a pass at each point of a scenario in turn, one crash to a run.
 import { setImmediate as nextTurn } from "node:timers/promises";
 import { expect, test } from "vitest";
-import { singleCrash } from "./faults.ts";
+import { MINUTE } from "./agenda.ts";
+import { SingleCrash } from "./faults.ts";
 import { describeFailure, runWith } from "./simulate.ts";
 import { World } from "./world.ts";
 
 const deploy = (image = "good") => ({ type: "deploy", image, scaling: "default" });
 const collection = { type: "configure", edit: "collect at once" };
 
-// The crash comes in the work that follows the last action.
+// The crash comes in the minute that follows the last action.
 test.each([
   ["a new Service", "activator", [deploy("resolved")]],
   ["a new Service", "drop-in", [deploy()]],
@@ -22,14 +23,14 @@ test.each([
 ])("%s (%s) survives a crash at any point", async (_title, setting, actions) => {
   let point = 0;
   for (; ; point++) {
-    const [world, crash] = [new World(setting), singleCrash(point)];
+    const [world, crash] = [new World(setting), new SingleCrash(point)];
     const run = await runWith(world, async (user) => {
       for (const action of actions) {
         await world.settle();
-        if (action === actions.at(-1)) world.misfortune = crash;
+        if (action === actions.at(-1)) world.misfortune = crash.misfortune;
         await user.perform({ ...action, service: "app" });
       }
-      await world.settle();
+      await world.runFor(MINUTE);
     });
     if (run.violation) expect.fail(describeFailure(`crash point ${point}`, run));
     if (!crash.struck) break;

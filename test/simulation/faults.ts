@@ -28,7 +28,7 @@ export const READ_FAULTS: Fault[] = ["slow read", ...CALL_FAULTS];
 export const WRITE_FAULTS: Fault[] = ["slow write", ...CALL_FAULTS, "crash after", "lost answer", "409"];
 
 /** Chooses which of the faults that are possible now, if any, happens. */
-export type Misfortune = (possible: readonly Fault[]) => Fault | undefined;
+export type Misfortune = (possible: readonly Fault[], pass?: object) => Fault | undefined;
 
 export const NO_FAULTS: Misfortune = () => undefined;
 
@@ -36,16 +36,24 @@ export function randomFaults(enabled: readonly Fault[], random: Random): Misfort
   return (possible) => possible.find((fault) => enabled.includes(fault) && random.fraction() < RATES[fault]);
 }
 
-/** Crashes at one point, counting from 0. `struck` stays false if the run has no such point. */
-export function singleCrash(point: number): Misfortune & { struck: boolean } {
-  let passed = 0;
-  const crash = Object.assign(
-    (possible: readonly Fault[]) => {
-      const fault = possible.find((each) => each.startsWith("crash") && passed++ === point);
-      crash.struck ||= fault !== undefined;
-      return fault;
-    },
-    { struck: false },
-  );
-  return crash;
+/**
+ * Crashes at one point, counting from 0. Reads change nothing, so all crashes between two writes of a pass leave the
+ * same cluster, and the points are the start of each pass and the end of each write.
+ */
+export class SingleCrash {
+  struck = false;
+  #pointsLeft: number;
+  readonly #begun = new Set<object | undefined>();
+
+  constructor(point: number) {
+    this.#pointsLeft = point;
+  }
+
+  readonly misfortune: Misfortune = (possible, pass) => {
+    const point = this.#begun.has(pass) ? "crash after" : "crash before";
+    this.#begun.add(pass);
+    if (!possible.includes(point) || this.#pointsLeft-- !== 0) return undefined;
+    this.struck = true;
+    return point;
+  };
 }

@@ -7,7 +7,7 @@ import { ANNOTATION, isControlledBy, LABEL } from "../../shared/api/metadata.ts"
 import { generationOf, routingState } from "../../shared/api/revisions.ts";
 import { AUTOSCALING_PREFIX } from "../../shared/api/scale.ts";
 import { Configuration, Revision, Route, Service } from "../../shared/api/serving.ts";
-import { differences, omitKeys, unlessEmpty } from "../../shared/json.ts";
+import { differences, omitKeys, shortHash, unlessEmpty } from "../../shared/json.ts";
 import { LEDGER } from "../../shared/reconcile/ledger.ts";
 import { NAMESPACE } from "../support/objects.ts";
 import { FOREIGN, imageOf, versionOf } from "./invariants.ts";
@@ -20,7 +20,9 @@ const COMPARED = [
   ...[Service, Configuration, Revision, Route, Ingress, HTTPRoute, PodAutoscaler, ServerlessService],
   ...[Deployment, HorizontalPodAutoscaler, CoreService, Endpoints],
 ];
-const CLEAN_RUNS_KEPT = 2000;
+
+/** Hashes of wishes with the outcomes that clean runs gave them. Many runs end with the same wish. */
+const confirmed = new Set<string>();
 
 /** The Revisions that a Service's outcome depends on. One that is missing is undefined. */
 function revisionsInUse(world: World, service: Service) {
@@ -82,7 +84,10 @@ export async function expectCleanOutcome(world: World, user: User): Promise<void
 
     const renumber = renumbering(service, used);
     const wish = renumber(wishOf(world, user, service, used));
-    const [actual, clean] = [renumber(portraitOf(world, service, used)), await cleanOutcome(wish)];
+    const actual = renumber(portraitOf(world, service, used));
+    if (confirmed.has(shortHash([wish, actual]))) continue;
+    const clean = await cleanOutcome(wish);
+    confirmed.add(shortHash([wish, clean]));
     if (actual === clean) continue;
     const [{ path, value }] = differences(JSON.parse(clean), JSON.parse(actual));
     const expected = path.reduce((node, step) => node?.[step], JSON.parse(clean));
@@ -115,7 +120,7 @@ function wishOf(world: World, user: User, { metadata, spec }: Service, used: Rev
     configEdits: [...user.configEdits].sort(),
     name: metadata.name,
     hidden: Boolean(metadata.labels?.[LABEL.visibility]),
-    load: world.meter.loadOf(metadata.name),
+    load: world.setting === "activator" ? world.meter.loadOf(metadata.name) : 0,
     templates: used.map((revision) => [
       imageOf(revision),
       unlessEmpty(omitKeys(revision.metadata.annotations, (key) => !key.startsWith(AUTOSCALING_PREFIX))),
@@ -133,11 +138,8 @@ function renumbering({ metadata }: Service, used: Revision[]): (value: object) =
       .replaceAll(/:v(\d+)/g, (_tag, version) => `:v${versions.indexOf(Number(version)) + 1}`);
 }
 
-const cleanOutcomes = new Map<string, string>();
-
 /** One step at a time, in order, on a new cluster. */
 async function cleanOutcome(wish: string): Promise<string> {
-  if (cleanOutcomes.has(wish)) return cleanOutcomes.get(wish);
   const { setting, activators, configEdits, name, hidden, load, templates, traffic } = JSON.parse(wish);
   const world = new World(setting);
   const user = new User(world);
@@ -157,10 +159,7 @@ async function cleanOutcome(wish: string): Promise<string> {
   await world.settle();
 
   const service = world.cluster.peek(Service, NAMESPACE, name);
-  const portrait = JSON.stringify(portraitOf(world, service, world.cluster.peekAll(Revision)));
-  if (cleanOutcomes.size >= CLEAN_RUNS_KEPT) cleanOutcomes.clear();
-  cleanOutcomes.set(wish, portrait);
-  return portrait;
+  return JSON.stringify(portraitOf(world, service, world.cluster.peekAll(Revision)));
 }
 
 /** A Service's objects whole, but for times, UIDs, versions, hashes and the addresses of pods. */

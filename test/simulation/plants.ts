@@ -58,12 +58,14 @@ export const PLANTS: Record<string, Product> = {
 
   "forgotten-timer": withPass(() => ({ wakeAt: () => {} })),
 
-  "generated-revision-names": withApi(
+  // When another pass has just made the Revision, it picks another name.
+  "second-revision": withApi(
     (api) => ({
-      create: (kind, object, options) => {
-        const generated = { metadata: { name: null, generateName: `${object.metadata.name}-` } };
-        return api.create(kind, kind === Revision ? patched(object, generated) : object, options);
-      },
+      create: (kind, object) =>
+        api.create(kind, object).catch((error) => {
+          if (kind !== Revision || error.reason !== "AlreadyExists") throw error;
+          return api.create(kind, patched(object, { metadata: { name: `${object.metadata.name}-b` } }));
+        }),
     }),
     "configuration",
   ),

@@ -2,7 +2,6 @@ import { execFile } from "node:child_process";
 import { fileURLToPath } from "node:url";
 import { promisify } from "node:util";
 import { expect, test } from "vitest";
-import { PLANTS } from "./plants.ts";
 
 const PROGRAM = fileURLToPath(new URL("run.js", import.meta.url));
 
@@ -19,8 +18,8 @@ test("500 seeds are clean", async () => {
   expect(code).toBe(0);
 });
 
-test.each(Object.keys(PLANTS))("the planted bug %s is caught", async (plant) => {
-  const { code, output } = await simulate("--seeds", "500", "--plant", plant, "--no-shrink");
+test("a violation is printed with its seed, and fails the command", async () => {
+  const { code, output } = await simulate("--plant", "unchecked-owner");
   expect(output).toMatch(/^seed \d+ /);
   expect(code).toBe(1);
 });

@@ -192,7 +192,7 @@ export class World {
   async #serve(call: Call): Promise<void> {
     const { actor, message, verb, resolve, reject } = call;
     const reads = verb === "get" || verb === "list";
-    const fault = this.misfortune(reads ? READ_FAULTS : WRITE_FAULTS);
+    const fault = this.misfortune(reads ? READ_FAULTS : WRITE_FAULTS, actor);
     if (!fault) return this.#perform(call).then(resolve, reject);
 
     this.note(actor.name, `${fault} (${describeCall(call)})`);
