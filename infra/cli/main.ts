@@ -3,6 +3,7 @@
 import { Command, Option } from "commander";
 import { ApiError, UserError } from "../../shared/errors.ts";
 import { printable } from "../terminal.ts";
+import { failureCodeOf } from "./habits.ts";
 import { parseAddress, parseBuildKind, parseCount, parseFunctionUrl, parseInterval, parsePort } from "./options.ts";
 
 const INTERRUPTED = 130;
@@ -139,11 +140,16 @@ for (const [step, description] of [
     .action(async () => (await import("./cloud.ts"))[step]());
 }
 
+let running: Command | undefined;
+program.hook("preAction", (_program, command) => {
+  running = command;
+});
+
 try {
   await program.parseAsync();
 } catch (error) {
   if (interruption.signal.aborted) process.exit(INTERRUPTED);
   if (!(error instanceof UserError || error instanceof ApiError)) throw error;
   console.error(`knap: ${printable(error.message)}`);
-  process.exitCode = 1;
+  process.exitCode = failureCodeOf(running);
 }
