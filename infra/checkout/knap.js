@@ -1,4 +1,5 @@
-// Runs the CLI from a checkout, in this process, so that signals and the exit code are the CLI's own.
+// Runs the CLI in this process, so that signals and the exit code are the CLI's own. Terraform calls this file, in a
+// checkout and in an installed package alike.
 import { realpathSync } from "node:fs";
 import { prepare } from "./prepare.js";
 

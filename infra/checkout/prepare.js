@@ -11,15 +11,26 @@ const lockDirectory = join(root, ".build-lock");
 const buildStamp = join(root, "dist", ".source-hash");
 const sourceDirectories = ["functions", "shared", "infra"];
 const buildSettings = ["package.json", "package-lock.json", "tsconfig.json"];
+const compiler = join(root, "node_modules/typescript/bin/tsc");
+
+/** An installed package comes built, and has no sources. */
+const isCheckout = existsSync(join(root, "tsconfig.json"));
+
+/** For npm's `prepare` script. It leaves the dependencies as npm has just made them, unless it cannot build with those. */
+export async function prepareForNpm() {
+  // This is the `npm ci` that install() started. Its caller holds the lock, and builds next.
+  if (process.env.KNAP_PREPARING === root) return;
+  await prepare(() => existsSync(compiler));
+}
 
 /** Installs and builds whatever is missing or stale. When it cannot, it says why and ends the process. */
-export async function prepare() {
+export async function prepare(dependenciesWillDo = dependenciesAreCurrent) {
   try {
     requireSupportedNode();
-    if (dependenciesAreCurrent() && buildIsCurrent()) return;
+    if (!isCheckout || (dependenciesWillDo() && buildIsCurrent())) return;
     await withLock(async () => {
       // Whoever held the lock before may have done the work.
-      if (!dependenciesAreCurrent()) await install();
+      if (!dependenciesWillDo()) await install();
       if (!buildIsCurrent()) await build();
     });
   } catch (error) {
@@ -74,6 +85,8 @@ function dependenciesAreCurrent() {
 async function install() {
   // The flags override NODE_ENV=production, and the silence that `npm run -s` hands down.
   const flags = ["--include=dev", "--include=optional", "--no-audit", "--no-fund", "--loglevel=error"];
+  // And what `npm install --global` and `npm pack --dry-run` hand down to the `prepare` script.
+  flags.push("--global=false", "--dry-run=false");
   const npm = process.env.npm_execpath;
   const command = npm?.endsWith("npm-cli.js") ? [process.execPath, npm] : ["npm"];
   if (!(await runStep("installing dependencies", [...command, "ci", ...flags]))) {
@@ -115,7 +128,7 @@ async function build() {
   const hash = sourceHash();
   rmSync(buildStamp, { force: true });
   rmSync(join(root, "dist"), { recursive: true, force: true });
-  if (!(await runStep("building", [process.execPath, join(root, "node_modules/typescript/bin/tsc")]))) {
+  if (!(await runStep("building", [process.execPath, compiler]))) {
     throw new Error("The build failed. Fix the errors above, then run this again.");
   }
   writeFileSync(buildStamp, hash);
@@ -129,7 +142,8 @@ async function build() {
 async function runStep(activity, [program = "", ...args]) {
   say(`${activity}...`);
   const started = Date.now();
-  const child = spawn(program, args, { cwd: root, stdio: ["ignore", 2, 2] });
+  const env = { ...process.env, KNAP_PREPARING: root };
+  const child = spawn(program, args, { cwd: root, env, stdio: ["ignore", 2, 2] });
   // The child holds the lock too, since it goes on writing if this process alone is killed.
   if (child.pid) claim(child.pid);
   const ticker = setInterval(() => say(`still ${activity} (${Math.round((Date.now() - started) / 1000)} s)`), 5000);

@@ -37,5 +37,10 @@ export function namespaceFor(options: NamespaceOptions, login: { namespace?: str
 }
 
 export function withExamples(command: Command, ...examples: string[]): Command {
-  return command.addHelpText("after", `\nExamples:\n${examples.map((example) => `  ${example}`).join("\n")}`);
+  const lines = examples.map((example) => `  ${example.replace(/(?<=^|\| |&& )knap /g, `${programName(command)} `)}`);
+  return command.addHelpText("after", `\nExamples:\n${lines.join("\n")}`);
+}
+
+function programName(command: Command): string {
+  return command.parent ? programName(command.parent) : command.name();
 }

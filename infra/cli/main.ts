@@ -1,9 +1,10 @@
 #!/usr/bin/env node
 // Each command is imported only when it runs, so that help and usage errors load nothing heavy.
+import { basename } from "node:path";
 import { Command, Option } from "commander";
 import { ApiError, UserError } from "../../shared/errors.ts";
 import { printable } from "../terminal.ts";
-import { failureCodeOf } from "./habits.ts";
+import { failureCodeOf, withExamples } from "./habits.ts";
 import { parseAddress, parseBuildKind, parseCount, parseFunctionUrl, parseInterval, parsePort } from "./options.ts";
 
 const INTERRUPTED = 130;
@@ -20,8 +21,9 @@ for (const signal of ["SIGINT", "SIGTERM", "SIGHUP"]) {
 // A reader that has gone, such as `head`, is no reason to crash.
 process.stdout.on("error", () => interruption.abort());
 
-const program = new Command("knap")
-  .description("Knative Serving's control plane as stateless functions.")
+const isPlugin = basename(process.argv[1] ?? "").startsWith("kubectl-knap");
+const program = new Command(isPlugin ? "kubectl knap" : "knap")
+  .description("Knative Serving's control plane as stateless functions. It runs as knap, and as kubectl knap.")
   .configureOutput({
     outputError: (text, write) => write(`knap: ${printable(text.replace(/^error: /, "").trim())} (see --help)\n`),
   });
@@ -138,6 +140,23 @@ for (const [step, description] of [
     .command(step)
     .description(description)
     .action(async () => (await import("./cloud.ts"))[step]());
+}
+
+const EXAMPLES: Record<string, string[]> = {
+  sandbox: ["knap sandbox", "knap sandbox --once -f service.yaml", "knap sandbox --once --in-memory"],
+  install: ["knap install --agent", "knap install --context staging --build-kind batch/v1/Job"],
+  run: ["knap run --advertise 10.0.0.5", "knap run --profile drop-in --function route=http://127.0.0.1:8080"],
+  takeover: ["knap takeover --dry-run", "knap takeover --read-pull-secrets"],
+  handback: ["knap handback --dry-run", "knap handback --context staging"],
+  retry: ["knap retry hello -n shop"],
+  adopt: ["knap adopt -A --dry-run", "knap adopt hello -n shop -f backup.yaml"],
+  uninstall: ["knap uninstall", "knap uninstall --context staging --delete-applications"],
+  convert: ["knap convert -f old.yaml | kubectl apply -f -", "knap convert -f old.yaml -o json"],
+  cloud: ["knap cloud audit-config > audit-webhook.yaml"],
+};
+for (const command of program.commands) {
+  const examples = EXAMPLES[command.name()];
+  if (examples) withExamples(command, ...examples);
 }
 
 let running: Command | undefined;

@@ -11,6 +11,7 @@ while [ -e npm-waits ]; do sleep 0.01; done
 mkdir -p node_modules/typescript/bin
 cp fake-tsc node_modules/typescript/bin/tsc
 grep -v other-platform package-lock.json >node_modules/.package-lock.json
+[ ! -e runs-prepare ] || "${process.execPath}" infra/checkout/npm-prepare.js
 echo "added 1 package"`;
 
 const fakeTsc = `
@@ -83,6 +84,20 @@ test.each<[string, () => void, string[]]>([
   change();
   await build();
   expect(takeCalls()).toEqual(expected);
+});
+
+test("npm's prepare script neither repeats nor waits for the install that started it", async () => {
+  write("runs-prepare");
+  expect((await node(["infra/checkout/npm-prepare.js"])).failed).toBe(false);
+  expect(takeCalls()).toEqual(["npm", "tsc"]);
+});
+
+test("npm's prepare script builds with the dependencies that npm has installed", async () => {
+  await build();
+  takeCalls();
+  write("package-lock.json", lockFile("2.0.0"));
+  await node(["infra/checkout/npm-prepare.js"]);
+  expect(takeCalls()).toEqual(["tsc"]);
 });
 
 test("a removed source leaves nothing in dist", async () => {

@@ -1,4 +1,4 @@
-# Builds the functions' archive and the agent's bundle from this checkout, during every plan.
+# Builds the functions' archive and the agent's bundle from this checkout or package, during every plan.
 
 data "external" "bundle" {
   program = ["node", "${path.module}/../../../infra/checkout/knap.js", "cloud", "bundle"]
