@@ -1,5 +1,5 @@
-import { combined, failed, satisfied, type Verdict, waiting } from "../../shared/api/conditions.ts";
-import { HTTPRoute } from "../../shared/api/gateway.ts";
+import { combined, waiting } from "../../shared/api/conditions.ts";
+import { acceptanceOf, HTTPRoute } from "../../shared/api/gateway.ts";
 import type { Ingress, IngressPath, IngressSplit } from "../../shared/api/internal.ts";
 import { CLUSTER_LOCAL_DOMAIN } from "../../shared/api/names.ts";
 import { groupOf } from "../../shared/api/schema.ts";
@@ -92,31 +92,4 @@ function setHeaders(headers: StringMap = {}): object[] {
     .sort()
     .map((name) => ({ name, value: headers[name] }));
   return set.length > 0 ? [{ type: "RequestHeaderModifier", requestHeaderModifier: { set } }] : [];
-}
-
-/** What the route's own gateway says of its current generation. */
-function acceptanceOf({ metadata, spec, status }: HTTPRoute): Verdict {
-  const { namespace, name } = spec?.parentRefs?.[0] ?? {};
-  const answers = (status?.parents ?? [])
-    .filter(({ parentRef }) => parentRef?.name === name && (parentRef?.namespace ?? metadata.namespace) === namespace)
-    .flatMap(({ conditions = [] }) => conditions)
-    .filter(({ observedGeneration }) => observedGeneration === metadata.generation);
-  const [accepted, resolved] = ["Accepted", "ResolvedRefs"].map((type) =>
-    answers.find((answer) => answer.type === type),
-  );
-  const [gateway, route] = [`Gateway ${namespace}/${name}`, `HTTPRoute "${metadata.name}"`];
-
-  if (accepted?.status === "False" && accepted.reason !== "Pending") {
-    return failed(accepted.reason, `${gateway} refuses ${route}: ${accepted.message || accepted.reason}`);
-  }
-  if (accepted?.status !== "True") return waiting("HTTPRouteNotReady", `${gateway} has not accepted ${route} yet.`);
-  // A backend that the gateway has not seen yet is a wait, not a failure.
-  if (resolved && resolved.status !== "True") {
-    const fix = resolved.reason === "RefNotPermitted" ? " (the backend's namespace needs a ReferenceGrant)" : "";
-    return waiting(
-      "HTTPRouteNotReady",
-      `${gateway} cannot reach a backend of ${route}: ${resolved.message || resolved.reason}${fix}`,
-    );
-  }
-  return satisfied;
 }

@@ -2,6 +2,7 @@
 import { conditionOf } from "../../shared/api/conditions.ts";
 import { Event, type Pod } from "../../shared/api/kubernetes.ts";
 import { createdAt } from "../../shared/api/metadata.ts";
+import { newestFirst } from "../../shared/diagnosis.ts";
 import { messageOf } from "../../shared/errors.ts";
 import type { Pass } from "../../shared/reconcile/pass.ts";
 import { nextDoubling } from "./back-off.ts";
@@ -24,9 +25,5 @@ export async function warningsAbout(pass: Pass, unready: Pod[]): Promise<Event[]
     pass.log.warn({}, `could not read the Events of Pod "${pod.metadata.name}": ${messageOf(error)}`);
     return [];
   });
-  return events.sort((a, b) => lastSeen(b) - lastSeen(a));
-}
-
-function lastSeen(event: Event): number {
-  return Date.parse(event.lastTimestamp ?? "") || createdAt(event);
+  return newestFirst(events);
 }

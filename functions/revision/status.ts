@@ -1,7 +1,7 @@
 import { type Conditions, failed, satisfied, type Verdict, waiting } from "../../shared/api/conditions.ts";
 import type { PodAutoscaler } from "../../shared/api/internal.ts";
+import { type Diagnosis, IMAGE_FAILURES } from "../../shared/diagnosis.ts";
 import { isAbandoned } from "./demand.ts";
-import { type Diagnosis, IMAGE_FAILURES } from "./diagnosis.ts";
 import type { Rollout } from "./rollout.ts";
 
 /** Reasons that are about the Revision's children rather than its pods, and end as soon as the children are in place. */

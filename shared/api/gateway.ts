@@ -1,4 +1,5 @@
 import { z } from "zod";
+import { failed, satisfied, type Verdict, waiting } from "./conditions.ts";
 import { condition, fields, integer, type Kind, object, opaque, resourceFields, text, texts } from "./schema.ts";
 
 const parentRef = fields({ group: text, kind: text, namespace: text, name: text });
@@ -25,3 +26,30 @@ export const HTTPRoute: Kind<HTTPRoute> = {
   plural: "httproutes",
   schema: httpRoute,
 };
+
+/** What the route's own gateway says of its current generation. */
+export function acceptanceOf({ metadata, spec, status }: HTTPRoute): Verdict {
+  const { namespace, name } = spec?.parentRefs?.[0] ?? {};
+  const answers = (status?.parents ?? [])
+    .filter(({ parentRef }) => parentRef?.name === name && (parentRef?.namespace ?? metadata.namespace) === namespace)
+    .flatMap(({ conditions = [] }) => conditions)
+    .filter(({ observedGeneration }) => observedGeneration === metadata.generation);
+  const [accepted, resolved] = ["Accepted", "ResolvedRefs"].map((type) =>
+    answers.find((answer) => answer.type === type),
+  );
+  const [gateway, route] = [`Gateway ${namespace}/${name}`, `HTTPRoute "${metadata.name}"`];
+
+  if (accepted?.status === "False" && accepted.reason !== "Pending") {
+    return failed(accepted.reason, `${gateway} refuses ${route}: ${accepted.message || accepted.reason}`);
+  }
+  if (accepted?.status !== "True") return waiting("HTTPRouteNotReady", `${gateway} has not accepted ${route} yet.`);
+  // A backend that the gateway has not seen yet is a wait, not a failure.
+  if (resolved && resolved.status !== "True") {
+    const fix = resolved.reason === "RefNotPermitted" ? " (the backend's namespace needs a ReferenceGrant)" : "";
+    return waiting(
+      "HTTPRouteNotReady",
+      `${gateway} cannot reach a backend of ${route}: ${resolved.message || resolved.reason}${fix}`,
+    );
+  }
+  return satisfied;
+}
