@@ -3,11 +3,12 @@ import { Namespace } from "../../shared/api/kubernetes.ts";
 import type { Kind, Resource } from "../../shared/api/schema.ts";
 import { Service } from "../../shared/api/serving.ts";
 import { ApiError, messageOf, UserError } from "../../shared/errors.ts";
+import { nodesOf, type TreeNode, titleOf } from "../explain/tree.ts";
 import type { Manifest } from "../install/kinds.ts";
 import type { ManifestEntry } from "../manifests.ts";
 import type { SandboxCluster } from "./clusters.ts";
 import type { Screen } from "./screen.ts";
-import { nodesOf, readTrees, type TreeNode } from "./tree.ts";
+import { readTrees } from "./tree.ts";
 
 const POLL_MS = 100;
 /** Objects from one file arrive in any order, so a failure counts only once nothing has changed for this long. */
@@ -89,5 +90,5 @@ export class NotReady extends UserError {}
 
 function causeOf(root: TreeNode | undefined): string {
   const message = nodesOf(root ? [root] : []).find((node) => node.message)?.message;
-  return `${root?.title} is not Ready: ${message ?? "nothing has changed for a while."}`;
+  return `${root && titleOf(root)} is not Ready: ${message ?? "nothing has changed for a while."}`;
 }

@@ -1,6 +1,6 @@
 import { clearScreenDown, moveCursor } from "node:readline";
+import { drawTrees, nodesOf, type TreeNode, titleOf } from "../explain/tree.ts";
 import { printable } from "../terminal.ts";
-import { drawTrees, nodesOf, type TreeNode } from "./tree.ts";
 
 /** The sandbox's output. A terminal sees the tree change in place; a pipe gets a line for each object that becomes ready. */
 export class Screen {
@@ -25,9 +25,9 @@ export class Screen {
       this.#liveRows = lines.length;
       return;
     }
-    for (const { title } of nodesOf(trees)
-      .reverse()
-      .filter(({ state, title }) => state === "ready" && !this.#announced.has(title))) {
+    const ready = nodesOf(trees).filter(({ state }) => state === "ready");
+    for (const title of ready.reverse().map(titleOf)) {
+      if (this.#announced.has(title)) continue;
       this.#announced.add(title);
       this.say(`  ready: ${title}`);
     }
