@@ -173,9 +173,9 @@ export class Activator {
         async () => !this.roster.members || !(await this.#isPublished()),
       );
       // A connection made through a Service's own address would otherwise stay here whatever its Endpoints say.
-      await sleep(Math.min(GATEWAY_LAG_MS / 2, deadline - performance.now()));
+      await sleep(Math.max(0, Math.min(GATEWAY_LAG_MS / 2, deadline - performance.now())));
       this.#proxy?.windDown();
-      await sleep(Math.min(GATEWAY_LAG_MS / 2, deadline - performance.now()));
+      await sleep(Math.max(0, Math.min(GATEWAY_LAG_MS / 2, deadline - performance.now())));
     }
     await poll(deadline - performance.now(), async () => this.dispatcher.totals.open === 0);
   }
