@@ -1,4 +1,5 @@
 import { setMaxListeners } from "node:events";
+import { ConfigMap } from "../shared/api/kubernetes.ts";
 import type { QueuedFunction } from "../shared/function.ts";
 import type { Log } from "../shared/log.ts";
 import type { ClusterApi } from "../shared/port.ts";
@@ -9,6 +10,8 @@ import { messageFor } from "../shared/queue/message.ts";
 import type { ImageRegistry } from "../shared/registry.ts";
 import type { Meter } from "../shared/scaling/meter.ts";
 import type { Trigger } from "../shared/triggers.ts";
+import { LetterKeeper } from "./dead-letters/keeper.ts";
+import { DEAD_LETTERS_NAME } from "./dead-letters/record.ts";
 import { EmbeddedQueue } from "./queue/embedded.ts";
 import { push } from "./queue/push.ts";
 import { startRelay } from "./relay/relay.ts";
@@ -51,6 +54,7 @@ export async function startEngine({
 }: EngineOptions): Promise<Engine> {
   const queue: EmbeddedQueue = new EmbeddedQueue({
     log,
+    onDeadLetter: (letter) => keeper.keep(letter),
     async deliver(message) {
       const [url, target] = [remote[message.kind], functions[message.kind]];
       if (url) return push(url, message, queue);
@@ -58,6 +62,7 @@ export async function startEngine({
       return dispatch(host, target, message);
     },
   });
+  const keeper = new LetterKeeper({ cluster, api, profile, queue, log });
   const host: Host = {
     clusters: new Map([[cluster, { api, profile, registry, meter }]]),
     queue,
@@ -68,15 +73,30 @@ export async function startEngine({
 
   const stopping = new AbortController();
   setMaxListeners(0, stopping.signal);
-  const relay = await startRelay({ cluster, profile, triggers, source: api, queue, log, signal: stopping.signal });
+  const relay = await startRelay({
+    cluster,
+    profile,
+    triggers,
+    source: api,
+    queue,
+    log,
+    signal: stopping.signal,
+    observe({ kind }, { after }) {
+      if (kind === ConfigMap && after?.metadata.name === DEAD_LETTERS_NAME && !stopping.signal.aborted) keeper.sync();
+    },
+  });
   const sweep = { message: messageFor(cluster, sweepKey("everything"), "schedule"), background: true };
-  const schedule = setInterval(() => void queue.publish([sweep]), sweepIntervalMs);
+  const schedule = setInterval(() => {
+    void queue.publish([sweep]);
+    keeper.sync();
+  }, sweepIntervalMs);
   return {
     queue,
     async stop() {
       clearInterval(schedule);
       stopping.abort();
       await Promise.all([relay.stopped, queue.stop()]);
+      await keeper.idle();
     },
   };
 }

@@ -14,6 +14,8 @@ export interface Right {
   subresource?: "status" | "finalizers";
   /** Without one, the right holds in every namespace. */
   namespace?: string;
+  /** Without one, the right holds for every object. */
+  name?: string;
 }
 
 export function may(kind: Kind, ...verbs: Verb[]): Right {

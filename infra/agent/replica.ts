@@ -19,6 +19,7 @@ import { RECONCILERS } from "../../shared/queue/keys.ts";
 import { messageFor } from "../../shared/queue/message.ts";
 import { TRIGGERS } from "../../shared/triggers.ts";
 import { Activator, type ActivatorOptions } from "../activator/activator.ts";
+import { DEAD_LETTERS_RIGHT } from "../dead-letters/record.ts";
 import { type Engine, type EngineOptions, startEngine } from "../engine.ts";
 import { watchRights } from "../install/rbac.ts";
 import type { Watchable } from "../relay/watchable.ts";
@@ -61,6 +62,7 @@ export function replicaRights(profile: Profile, functions: EngineOptions["functi
   const hosted = RECONCILERS.filter(([name]) => runs(insideAgent(profile), name));
   return [
     LEASE_RIGHT,
+    DEAD_LETTERS_RIGHT,
     ...watchRights([...HOSTED_TRIGGERS, { kind: Revision }, { kind: Pod }]),
     { ...may(Endpoints, "get", "update"), namespace: SYSTEM_NAMESPACE },
     ...hosted.flatMap(([name]) => functions[name]?.rights ?? []),

@@ -4,7 +4,14 @@ import { basename } from "node:path";
 import { Command, Option } from "commander";
 import { ApiError, UserError } from "../../shared/errors.ts";
 import { printable } from "../terminal.ts";
-import { failureCodeOf, withExamples } from "./habits.ts";
+import {
+  allNamespacesOption,
+  answersByExitCode,
+  failureCodeOf,
+  namespaceOption,
+  outputOption,
+  withExamples,
+} from "./habits.ts";
 import { parseAddress, parseBuildKind, parseCount, parseFunctionUrl, parseInterval, parsePort } from "./options.ts";
 
 const INTERRUPTED = 130;
@@ -98,6 +105,26 @@ clusterCommand("handback")
   .option("--dry-run", "print the steps, changing nothing")
   .action(async (options) => (await import("./commands.ts")).handback(options));
 
+withExamples(
+  answersByExitCode(clusterCommand("explain")),
+  "knap explain hello -n shop",
+  "kubectl apply -f hello.yaml && knap explain hello --watch --timeout 5m",
+  "knap explain -A -o json",
+)
+  .description("say why a Service is not Ready, and what to do about it")
+  .argument("[name]", "a Service; by default, all in the namespace")
+  .addOption(namespaceOption())
+  .addOption(allNamespacesOption())
+  .addOption(outputOption())
+  .option("-w, --watch", "follow a deploy until it is Ready (0) or has failed (1)")
+  .addOption(
+    new Option("--timeout <duration>", "watch for at most this long")
+      .argParser(parseInterval)
+      .default(900_000, "15m")
+      .implies({ watch: true }),
+  )
+  .action(async (name, options) => (await import("./explain.ts")).explainCommand(name, options, interruption.signal));
+
 clusterCommand("retry")
   .description("try a failed Service again, with no change to its spec and no new Revision")
   .argument("<name>", "a Service, or a Configuration that has none")
@@ -118,12 +145,81 @@ clusterCommand("uninstall")
   .option("--delete-applications", "go on even though removing the CRDs deletes every Knative Service")
   .action(async (options) => (await import("./commands.ts")).uninstall(options));
 
+withExamples(
+  answersByExitCode(program.command("render"))
+    .description("print every object that a manifest would become, with no cluster")
+    .requiredOption("-f, --filename <file...>", "manifests and config-* ConfigMaps: files, folders, or -")
+    .option("-R, --recursive", "also read the folders inside a folder")
+    .option("-n, --namespace <name>", 'the namespace of objects that name none; by default, "default"')
+    .addOption(profile())
+    .addOption(outputOption())
+    .action(async (options) => (await import("./render.ts")).renderCommand(options, interruption.signal)),
+  "knap render -f service.yaml",
+  "knap render -R -f deploy/ -f config-features.yaml -o json",
+  "kubectl get ksvc hello -o yaml | knap render -f -",
+);
+
+withExamples(
+  answersByExitCode(clusterCommand("diff"))
+    .description("print what the reconcilers would change and which pods would restart, writing nothing")
+    .option("-f, --filename <file...>", "as if these were applied: files, folders, or -")
+    .option("-R, --recursive", "also read the folders inside a folder")
+    .addOption(namespaceOption())
+    .addOption(allNamespacesOption())
+    .option("--profile <name>", "standalone or drop-in; by default, the one that fits the cluster")
+    .addOption(outputOption())
+    .action(async (options) => (await import("./diff.ts")).diffCommand(options, interruption.signal)),
+  "knap diff -A",
+  "knap diff -f service.yaml",
+  "knap diff -f config-deployment.yaml -o json",
+);
+
 program
   .command("convert")
   .description("turn v1alpha1 and v1beta1 manifests into v1")
   .requiredOption("-f, --filename <file...>", "the manifests; - is standard input")
   .addOption(new Option("-o, --output <format>", "the format to print").choices(["yaml", "json"]).default("yaml"))
   .action(async (options) => (await import("./convert.ts")).convertCommand(options));
+
+const subscription = (): Option =>
+  new Option("--subscription <name>", "Google Cloud's dead letters: Terraform's output dead_letter_subscription");
+
+withExamples(answersByExitCode(clusterCommand("doctor")), "knap doctor", "knap doctor --context staging -o json")
+  .description("check CRDs, rights, admission, gateway, configuration, agent and queue, and say how to fix each")
+  .addOption(subscription())
+  .addOption(
+    new Option("--wait <duration>", "how long an object may wait for the queue")
+      .argParser(parseInterval)
+      .default(10_000, "10s"),
+  )
+  .addOption(outputOption())
+  .action(async (options) => (await import("./doctor.ts")).doctorCommand(options, interruption.signal));
+
+const deadLetters = withExamples(
+  answersByExitCode(program.command("dead-letters")).description("the messages that the queue gave up on"),
+  "knap dead-letters list",
+  "knap dead-letters replay --kind route",
+);
+for (const [verb, description, example] of [
+  ["list", "print them, and leave them where they are", "--subscription projects/p/subscriptions/knap_dead-letter"],
+  ["replay", "queue their messages afresh, and remove them", "--key route/default/hello"],
+  ["discard", "remove them without a replay", "--malformed"],
+] as const) {
+  const command = answersByExitCode(clusterCommand(verb, deadLetters))
+    .description(description)
+    .argument("[ids...]", "only these letters")
+    .addOption(subscription())
+    .option("--cluster <name>", "only this cluster's, by its name in messages")
+    .option("--kind <function>", "only this function's, such as route")
+    .option("--key <kind/namespace/name>", "only this object's")
+    .option("-n, --namespace <name>", "only this namespace's; by default, all")
+    .addOption(allNamespacesOption())
+    .addOption(outputOption())
+    .action(async (ids, options) => (await import("./dead-letters.ts"))[verb](ids, options));
+  if (verb !== "replay") command.option("--malformed", "only those that cannot be replayed");
+  if (verb === "discard") command.option("--all", "every letter");
+  withExamples(command, `knap dead-letters ${verb} ${example}`);
+}
 
 const cloud = program.command("cloud").description("parts of a deployment to Google Cloud");
 clusterCommand("audit-config", cloud)

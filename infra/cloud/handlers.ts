@@ -10,6 +10,7 @@ import { dispatch } from "../../shared/queue/dispatch.ts";
 import type { Queue } from "../../shared/queue/queue.ts";
 import type { Cluster } from "../../shared/reconcile/pass.ts";
 import type { Catalog } from "../catalog.ts";
+import { SPEAKS_FOR_ANOTHER } from "../dead-letters/letter.ts";
 import { admissionHandler } from "../http/admission.ts";
 import type { Handler } from "../http/handler.ts";
 import { receive } from "../queue/push.ts";
@@ -80,7 +81,7 @@ function queueSubscriber(
   return (payload) => {
     const claimed = isRecord(payload) ? payload.cluster : undefined;
     if (typeof claimed !== "string" || claimed === name) return dispatch(host, guarded, payload);
-    const error = `a message on the topic of cluster "${name}" speaks for another`;
+    const error = `a message on the topic of cluster "${name}" ${SPEAKS_FOR_ANOTHER}`;
     log.error({ cluster: name, function: target.name }, `set aside: ${error}`);
     return queue.setAside({ payload, error });
   };

@@ -8,6 +8,7 @@ import { replicaRights } from "../agent/replica.ts";
 import { AUDIT_PORT, type agentSettings, DRAIN_SECONDS, relayingRights, STATUS_PORT } from "../agent/settings.ts";
 import type { Catalog } from "../catalog.ts";
 import type { Attachment } from "../cloud/attachment.ts";
+import { DEAD_LETTERS_METADATA } from "../dead-letters/record.ts";
 import { profileNamed } from "../environment.ts";
 import { selfSignedCertificate } from "../tls.ts";
 import { type Part, PodDisruptionBudget } from "./kinds.ts";
@@ -51,6 +52,8 @@ export function agentParts(plan: AgentPlan, bundle: Buffer, { functions }: Catal
   return [
     ...accountParts(AGENT_NAME, rights),
     { kind: ConfigMap, object: { metadata, data, binaryData: { "agent.mjs.gz": bundle.toString("base64") } } },
+    // The agent may change this one, but create none.
+    { kind: ConfigMap, object: { metadata: DEAD_LETTERS_METADATA } },
     { kind: CoreService, object: { metadata: { ...metadata, labels }, spec: { selector: labels, ports } } },
     { kind: PodDisruptionBudget, object: { metadata, spec: { maxUnavailable: 1, selector: { matchLabels: labels } } } },
     {

@@ -69,13 +69,17 @@ export function isInstalledByKnap({ metadata }: Resource): boolean {
   return metadata.annotations?.[INSTALLED] !== undefined;
 }
 
+/** Whether knap installed it, but not as `wanted`. */
+export function isOutdated(live: Resource, wanted: Resource): boolean {
+  return isInstalledByKnap(live) && live.metadata.annotations?.[INSTALLED] !== shortHash(wanted);
+}
+
 /** Never changes an object that someone else made, and keeps the entries of a ConfigMap that the part does not set. */
 export async function installPart(api: ClusterApi, { kind, object }: Part): Promise<Outcome> {
   const { namespace, name } = object.metadata;
   const hash = shortHash(object);
   const live = await api.get(kind, namespace, name);
-  const installed = live?.metadata.annotations?.[INSTALLED];
-  if (live && (installed === undefined || installed === hash)) return "kept";
+  if (live && !isOutdated(live, object)) return "kept";
 
   const metadata = {
     ...object.metadata,

@@ -61,23 +61,28 @@ export async function requireRights(client: KubernetesClient, rights: readonly R
   if (denied.length > 0) throw new UserError(`These credentials may not ${summary(denied)}. ${advice}`);
 }
 
-async function deniedRights(client: KubernetesClient, rights: readonly Right[]): Promise<string[]> {
+/** What `user` may not do; without one, what these credentials may not. */
+export async function deniedRights(
+  client: KubernetesClient,
+  rights: readonly Right[],
+  user?: string,
+): Promise<string[]> {
   const questions = new Map(
-    rights.flatMap(({ kind, verbs, subresource, namespace }) =>
+    rights.flatMap(({ kind, verbs, subresource, namespace, name }) =>
       verbs.map((verb) => [
-        `${verb} ${resourceName(kind)}${subresource ? `/${subresource}` : ""}${namespace ? ` in ${namespace}` : ""}`,
-        { verb, group: groupOf(kind), resource: kind.plural, subresource, namespace },
+        `${verb} ${resourceName(kind)}${subresource ? `/${subresource}` : ""}${name ? ` ${name}` : ""}${namespace ? ` in ${namespace}` : ""}`,
+        { verb, group: groupOf(kind), resource: kind.plural, subresource, namespace, name },
       ]),
     ),
   );
-  const path = "/apis/authorization.k8s.io/v1/selfsubjectaccessreviews";
+  const path = `/apis/authorization.k8s.io/v1/${user ? "" : "self"}subjectaccessreviews`;
   const answers = [...questions].map(async ([right, resourceAttributes]) => {
-    const answer = await client.connection.call({ method: "POST", path, body: { spec: { resourceAttributes } } });
+    const answer = await client.connection.call({ method: "POST", path, body: { spec: { resourceAttributes, user } } });
     return accessReview.parse(answer).status.allowed ? [] : [right];
   });
   return (await Promise.all(answers)).flat();
 }
 
-function summary(items: string[]): string {
+export function summary(items: string[]): string {
   return items.length > 3 ? `${items.slice(0, 2).join(", ")} and ${items.length - 2} more` : items.join(", ");
 }

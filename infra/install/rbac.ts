@@ -18,14 +18,19 @@ export function watchRights(scopes: readonly Scope[]): Right[] {
   return scopes.map(({ kind, namespace }) => ({ kind, namespace, verbs: ["list", "watch"] }));
 }
 
-/** One rule for each resource, in a fixed order. */
+/** One rule for each resource or named object, in a fixed order. */
 export function policyRules(rights: readonly Right[]): V1PolicyRule[] {
   const rules = new Map<string, V1PolicyRule>();
-  for (const { kind, subresource, verbs } of rights) {
+  for (const { kind, subresource, verbs, name } of rights) {
     const resource = subresource ? `${kind.plural}/${subresource}` : kind.plural;
-    const id = `${groupOf(kind)} ${resource}`;
+    const id = `${groupOf(kind)} ${resource} ${name ?? ""}`;
     const merged = [...new Set([...(rules.get(id)?.verbs ?? []), ...verbs])].sort();
-    rules.set(id, { apiGroups: [groupOf(kind)], resources: [resource], verbs: merged });
+    rules.set(id, {
+      apiGroups: [groupOf(kind)],
+      resources: [resource],
+      ...(name && { resourceNames: [name] }),
+      verbs: merged,
+    });
   }
   return [...rules].sort(([a], [b]) => (a < b ? -1 : 1)).map(([, rule]) => rule);
 }

@@ -20,6 +20,7 @@ import type { StringMap } from "../../shared/json.ts";
 import type { ClusterApi } from "../../shared/port.ts";
 import { SNAPSHOT_NAME } from "../../shared/settings/snapshot.ts";
 import { LEASE_NAME, Lease } from "../agent/lease.ts";
+import { DEAD_LETTERS_NAME } from "../dead-letters/record.ts";
 import { poll } from "../poll.ts";
 import { retireActivator } from "./activator.ts";
 import { DEFINED_KINDS } from "./crds.ts";
@@ -87,7 +88,7 @@ export async function uninstall(api: ClusterApi, deleteApplications: boolean, re
   const stranded = await retireActivator(api, report, kinds.length > 0 ? 0 : undefined);
   await removeInstalled(api, ACCESS_KINDS, MANAGED_BY_KNAP, report);
   await detach(api, report);
-  await removeNamed(api, ConfigMap, SNAPSHOT_NAME, report);
+  for (const name of [SNAPSHOT_NAME, DEAD_LETTERS_NAME]) await removeNamed(api, ConfigMap, name, report);
   if (handedBack) return [];
   await deleteObjectsOf(api, kinds);
   await removeInstalled(api, [CustomResourceDefinition, ConfigMap], MANAGED_BY_KNAP, report);

@@ -14,6 +14,8 @@ import { installPart } from "./install.ts";
 import { MutatingWebhooks, type Part, ValidatingWebhooks } from "./kinds.ts";
 
 export const WEBHOOKS_NAME = "knap";
+export const REFUSED_BY_KNAP = '"validation.knap.dev" denied the request';
+export const NOT_CALLED = "it does not call the webhook";
 
 /** Whoever may write webhooks can change any object, so `knap install` grants these to nobody. */
 export const REGISTRATION_RIGHTS: Right[] = [MutatingWebhooks, ValidatingWebhooks].map((kind) =>
@@ -97,7 +99,7 @@ export async function registerWebhooks(
   let answer = "";
   const works = await poll(withinMs, async () => {
     answer = await tryInvalidRoute(client);
-    return answer.includes('"validation.knap.dev" denied the request');
+    return answer.includes(REFUSED_BY_KNAP);
   });
   if (!works) throw new UserError(`The API server cannot use admission: ${answer}. ${advice}`);
 }
@@ -110,7 +112,8 @@ export async function unregisterWebhooks(api: ClusterApi, endpoint: AdmissionEnd
   }
 }
 
-function tryInvalidRoute(client: KubernetesClient): Promise<string> {
+/** What the API server says to a dry run that admission should refuse. */
+export function tryInvalidRoute(client: KubernetesClient): Promise<string> {
   const body = {
     apiVersion: Route.apiVersion,
     kind: Route.kind,
@@ -118,5 +121,5 @@ function tryInvalidRoute(client: KubernetesClient): Promise<string> {
     spec: { traffic: [] },
   };
   const path = pathOf(Route, SYSTEM_NAMESPACE, [], { dryRun: "All" });
-  return client.connection.call({ method: "POST", path, body }).then(() => "it does not call the webhook", messageOf);
+  return client.connection.call({ method: "POST", path, body }).then(() => NOT_CALLED, messageOf);
 }

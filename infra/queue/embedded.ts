@@ -14,6 +14,7 @@ const [BACKGROUND, LIVE] = [0, 1];
 export interface EmbeddedQueueOptions {
   /** Hands a message to its function. A rejection means that it did not get there, and it is sent again. */
   deliver(message: Message): Promise<void>;
+  onDeadLetter?(letter: DeadLetter): void;
   log: Log;
   /** Passes that run at once. Default 16. */
   concurrency?: number;
@@ -47,6 +48,7 @@ export class EmbeddedQueue implements Queue {
   async setAside(letter: DeadLetter): Promise<void> {
     this.deadLetters.push(letter);
     if (this.deadLetters.length > DEAD_LETTERS_KEPT) this.deadLetters.shift();
+    this.#options.onDeadLetter?.(letter);
   }
 
   /** Resolves when nothing is running or waiting. Delayed messages do not count. */

@@ -16,6 +16,8 @@ export interface RelayOptions {
   triggers?: readonly Trigger[];
   source: Watchable;
   queue: Pick<Queue, "publish">;
+  /** Also hears of the changes that wake no function. */
+  observe?(trigger: Trigger, change: Change): void;
   log: Log;
   signal: AbortSignal;
 }
@@ -27,6 +29,7 @@ export async function startRelay({
   triggers = TRIGGERS,
   source,
   queue,
+  observe,
   log,
   signal,
 }: RelayOptions): Promise<{ stopped: Promise<unknown> }> {
@@ -38,6 +41,7 @@ export async function startRelay({
         signal,
         remembers: (object) => keysFor(trigger, { before: object, after: object }).length > 0,
         async onChange(change, existing) {
+          observe?.(trigger, change);
           const [keys, object] = [
             keysFor(trigger, change).filter(({ kind }) => runs(profile, kind)),
             change.after ?? change.before,

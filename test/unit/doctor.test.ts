@@ -1,0 +1,192 @@
+import { expect, test, vi } from "vitest";
+import { catalog } from "../../functions/catalog.ts";
+import { subsetsFor } from "../../infra/activator/members.ts";
+import { Lease } from "../../infra/agent/lease.ts";
+import { changeLetters } from "../../infra/dead-letters/record.ts";
+import { examine } from "../../infra/doctor/doctor.ts";
+import { Gateway } from "../../infra/doctor/gateway.ts";
+import { agentParts } from "../../infra/install/agent.ts";
+import { baseParts, installPart } from "../../infra/install/install.ts";
+import { ClusterRoleBinding, CustomResourceDefinition, MutatingWebhooks } from "../../infra/install/kinds.ts";
+import { accountParts } from "../../infra/install/rbac.ts";
+import { NOT_CALLED, REFUSED_BY_KNAP, webhookParts } from "../../infra/install/webhooks.ts";
+import { MemoryCluster } from "../../infra/memory/cluster.ts";
+import { configureSimulatedGateway } from "../../infra/simulated/gateway.ts";
+import { ConfigMap, CoreService, Deployment, Endpoints } from "../../shared/api/kubernetes.ts";
+import { Route } from "../../shared/api/serving.ts";
+import { ApiError } from "../../shared/errors.ts";
+import { encodeSnapshot, nextSnapshot, readConfigMaps } from "../../shared/settings/snapshot.ts";
+
+const NOW = Date.parse("2030-01-01T00:00:00Z");
+const namespace = "knative-serving";
+const system = (name, rest = {}) => ({ metadata: { namespace, name }, ...rest });
+const programmed = (status, more) => ({ conditions: [{ type: "Programmed", status, ...more }] });
+const BASE = baseParts();
+
+async function healthy({ profile = "standalone", topic } = {}) {
+  const api = new MemoryCluster();
+  const plan = { cluster: "main", profile, agent: { image: "node", replicas: 2, watch: false, topic } };
+  const parts = [
+    ...BASE,
+    ...accountParts("knap", []),
+    ...agentParts(plan, Buffer.from(""), catalog),
+    ...webhookParts({ url: "https://127.0.0.1", kinds: [] }),
+  ];
+  for (const part of parts) await installPart(api, part);
+  await configureSimulatedGateway(api);
+  for (const name of ["public", "private"]) {
+    const metadata = { namespace: "simulated", name };
+    api.seed(Gateway, { metadata, status: programmed("True") });
+    api.seed(CoreService, { metadata, spec: {} });
+  }
+  const find = (kind, name) => api.peekAll(kind).find(({ metadata }) => metadata.name === name);
+  const patient = {
+    api,
+    catalog,
+    serves: async () => true,
+    deniedRights: async () => [],
+    tryInvalidRoute: async () => REFUSED_BY_KNAP,
+    wait: async () => {},
+    now: () => NOW,
+    edit: (kind, name, change) => api.update(kind, { ...find(kind, name), ...change }),
+    setStatus: (kind, name, status) => api.updateStatus(kind, { ...find(kind, name), status }),
+    remove: (kind, name) => api.delete(kind, find(kind, name)),
+    async configure(name, data) {
+      await patient.edit(ConfigMap, name, { data });
+      const snapshot = encodeSnapshot(nextSnapshot(undefined, await readConfigMaps(api)));
+      await patient.edit(ConfigMap, "knap-config-snapshot", { data: snapshot });
+    },
+  };
+  api.seed(ConfigMap, system("knap-config-snapshot"));
+  await patient.configure("config-gc", {});
+  await patient.setStatus(Deployment, "knap-agent", { readyReplicas: 2 });
+  api.seed(Lease, system("knap-agent", { spec: { holderIdentity: "a", renewTime: new Date(NOW).toISOString() } }));
+  const subsets = subsetsFor([{ ip: "10.0.0.1", ports: { http1: 1, h2c: 2, peers: 3 }, draining: false }]);
+  api.seed(Endpoints, system("activator-service", { subsets }));
+  return patient;
+}
+
+async function complaints(patient) {
+  const found = (await examine(patient)).findings.filter(({ status }) => !["ok", "skipped"].includes(status));
+  for (const { fix } of found) expect(fix).toBeTruthy();
+  return found.map(({ status, check, message }) => `${status} ${check}: ${message}`).join("\n");
+}
+
+const answers = (question, answer) => (patient) => Object.assign(patient, { [question]: async () => answer });
+const newRoute = ({ api }) => api.seed(Route, { metadata: { namespace: "ns", name: "app" }, spec: {} });
+
+test("a healthy cluster passes every check, and is not written to", async () => {
+  const patient = await healthy();
+  const changes = patient.api.history.length;
+  const { profile, findings } = await examine(patient);
+  expect([profile, patient.api.history.length]).toEqual(["standalone", changes]);
+  expect([...new Set(findings.map(({ status, check }) => `${status} ${check}`))]).toEqual(
+    ["crds", "rights", "admission", "gateway", "configuration", "agent", "queue"].map((check) => `ok ${check}`),
+  );
+});
+
+test.for([
+  [
+    /^failed crds: .* routes.serving.knative.dev.$/,
+    (p) => Object.assign(p, { serves: async (kind) => kind !== Route }),
+  ],
+  [
+    /^warning crds: Another version .*$/,
+    (p) =>
+      installPart(p.api, {
+        kind: CustomResourceDefinition,
+        object: { metadata: { name: "routes.serving.knative.dev" } },
+      }),
+  ],
+  [
+    /^failed rights: .*:knap may not get pods.\n.*:knap-agent may not get pods.$/,
+    answers("deniedRights", ["get pods"]),
+  ],
+  [/^failed rights: The ClusterRoleBinding knap is missing.*$/, (p) => p.remove(ClusterRoleBinding, "knap")],
+  [/^failed admission: There is no Mutating.*$/, (p) => p.remove(MutatingWebhooks, "knap")],
+  [/^failed admission: .* passed a dry run.$/, answers("tryInvalidRoute", NOT_CALLED)],
+  [
+    /^failed admission: .* does not answer.*$/,
+    answers("tryInvalidRoute", 'failed calling webhook "defaulting.knap.dev"'),
+  ],
+  [/^unknown admission: .* cannot create$/, answers("tryInvalidRoute", 'User "a" cannot create')],
+  [
+    /^failed gateway: .* serve gateways.gateway.*$/,
+    (p) => Object.assign(p, { serves: async (kind) => kind !== Gateway }),
+  ],
+  [/^failed gateway: No external .*\nfailed gateway: No local .*$/, (p) => p.configure("config-gateway", {})],
+  [/^failed gateway: The local Gateway .* does not exist.$/, (p) => p.remove(Gateway, "private")],
+  [/^failed gateway: .* Service simulated.public does not exist.$/, (p) => p.remove(CoreService, "public")],
+  [
+    /^failed gateway: .* no address$/,
+    (p) => p.setStatus(Gateway, "public", programmed("False", { message: "no address" })),
+  ],
+  [
+    /^failed gateway: .* has answered$/,
+    (p) => p.setStatus(Gateway, "public", programmed("True", { observedGeneration: 0 })),
+  ],
+  [
+    /^failed gateway: Istio's Gateway .*\nfailed gateway: Istio's Gateway .*$/,
+    (p) => p.configure("config-network", { "ingress-class": "istio.ingress.networking.knative.dev" }),
+  ],
+  [
+    /^failed configuration: config-domain is not in use: .*$/,
+    (p) => p.edit(ConfigMap, "config-domain", { data: { "a b": "" } }),
+  ],
+  [/^failed configuration: config-gc .* deleted.*$/, (p) => p.remove(ConfigMap, "config-gc")],
+  [/^warning configuration: The latest change .*$/, (p) => p.edit(ConfigMap, "config-domain", { data: {} })],
+  [/^failed configuration: .* cannot be read.$/, (p) => p.edit(ConfigMap, "knap-config-snapshot", { data: {} })],
+  [
+    /^failed configuration: knap stands down.*$/,
+    (p) => p.api.seed(Deployment, system("controller", { spec: { replicas: 1 } })),
+  ],
+  [/^failed agent: 0 of 2 .*$/, (p) => p.setStatus(Deployment, "knap-agent", {})],
+  [/^warning agent: 1 of 2 .*$/, (p) => p.setStatus(Deployment, "knap-agent", { readyReplicas: 1 })],
+  [/^failed agent: .* 300 s ago.$/, (p) => Object.assign(p, { now: () => NOW + 300_000 })],
+  [/^failed agent: Nobody holds the Lease.$/, (p) => p.remove(Lease, "knap-agent")],
+  [/^failed agent: .* no ready activator.$/, (p) => p.edit(Endpoints, "activator-service", { subsets: [] })],
+  [/^failed queue: .* Route ns.app.$/, newRoute],
+  [
+    /^failed queue: Dead letters in the cluster: 1. .* broken$/,
+    (p) =>
+      changeLetters(p.api, () => [
+        { id: "1", time: new Date().toISOString(), payload: 1, error: "broken", queue: "main" },
+      ]),
+  ],
+])("it finds %s", async ([expected, harm]) => {
+  const patient = await healthy();
+  await harm(patient);
+  expect(await complaints(patient)).toMatch(expected);
+});
+
+test("an object that is observed in time is no complaint", async () => {
+  const patient = await healthy();
+  newRoute(patient);
+  patient.wait = () => patient.setStatus(Route, "app", { observedGeneration: 1 });
+  expect(await complaints(patient)).toBe("");
+});
+
+test("with no right to read, only what discovery shows passes", async () => {
+  const patient = await healthy();
+  vi.spyOn(patient.api, "get").mockRejectedValue(new ApiError(403, "Forbidden", "no"));
+  const { profile, findings } = await examine(patient);
+  expect(profile).toBeUndefined();
+  expect(findings.map(({ status }) => status)).toEqual(["ok", ...Array(8).fill("unknown")]);
+});
+
+test("in the cloud, it asks about each function, and says that it has not seen Pub/Sub", async () => {
+  const patient = await healthy({ profile: "drop-in", topic: "topic" });
+  expect(await examine(patient)).toMatchObject({ profile: "drop-in", functions: "Google Cloud" });
+  const found = await complaints(patient);
+  expect(found).toMatch(/knap-route is missing.*unknown queue: The dead letters in Pub.Sub/s);
+  expect(found).not.toMatch(/knap-ingress|knap is missing/);
+});
+
+test("with no agent, Knative's autoscaler means drop-in", async () => {
+  const patient = await healthy();
+  await patient.remove(Deployment, "knap-agent");
+  patient.api.seed(Deployment, system("autoscaler", { spec: { replicas: 1 } }));
+  const { profile, findings } = await examine(patient);
+  expect(profile).toBe("drop-in");
+  expect(findings.filter(({ status }) => status === "skipped").map(({ check }) => check)).toEqual(["gateway", "agent"]);
+});
