@@ -7,7 +7,7 @@ locals {
       subscription = "\"${module.queue.dead_letter.subscription}\""
       threshold    = 0
       duration     = "0s"
-      advice       = "knap gave up on a message. Read it with `gcloud pubsub subscriptions pull ${module.queue.dead_letter.subscription} --project ${var.project} --limit 100`. Add `--auto-ack` to clear this alert."
+      advice       = "knap gave up on a message. Read it with `knap dead-letters list --subscription projects/${var.project}/subscriptions/${module.queue.dead_letter.subscription}`. Use `replay` or `discard` in place of `list` to clear this alert."
     }
     oldest_message = {
       title  = "a message has waited for over 10 minutes"
