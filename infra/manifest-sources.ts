@@ -1,5 +1,5 @@
 // Manifests as they were written, for a command that writes them out again.
-import { type Document, isMap, isNode, isScalar, isSeq, visit } from "yaml";
+import { type Document, isMap, isNode, isScalar, isSeq, type Pair, visit } from "yaml";
 import type { Path } from "../shared/conversion/place.ts";
 import { type Fields, Verbatim } from "../shared/conversion/verbatim.ts";
 import { messageOf, UserError } from "../shared/errors.ts";
@@ -67,15 +67,28 @@ function hasComments(document: Document): boolean {
   return found;
 }
 
-function offsetOf(document: Document, path: Path): number {
+/** Where a field starts, or else the nearest one that contains it. */
+export function offsetOf(document: Document, path: Path): number {
   let node: unknown = document.contents;
   let offset = document.contents?.range?.[0] ?? 0;
   for (const step of path) {
-    const pair = isMap(node) ? node.items.find(({ key }) => isScalar(key) && key.value === step) : undefined;
+    const pair = pairIn(node, step);
     node = isSeq(node) ? node.get(step, true) : pair?.value;
     const start = pair?.key ?? node;
     if (!isNode(start)) break;
     offset = start.range?.[0] ?? offset;
   }
   return offset;
+}
+
+/** A map's own entry, or the one that a merge key brings in. */
+function pairIn(node: unknown, name: Path[number]): Pair | undefined {
+  if (!isMap(node)) return undefined;
+  const own = node.items.find(({ key }) => isScalar(key) && String(key.value) === name);
+  if (own) return own;
+  return node.items
+    .filter(({ key }) => isScalar(key) && key.source === "<<")
+    .flatMap(({ value }) => (isSeq(value) ? value.items : [value]))
+    .map((merged) => pairIn(merged, name))
+    .find(Boolean);
 }

@@ -10,6 +10,9 @@ import { LIMITS, sizeText } from "../shared/limits.ts";
 import { parseYamlDocuments, YamlRefusal } from "../shared/text/yaml.ts";
 import type { Manifest } from "./install/kinds.ts";
 
+/** The file could be read, and what it holds is at fault. */
+export class InvalidManifest extends UserError {}
+
 export interface ManifestEntry {
   /** The file and line, for messages. */
   place: string;
@@ -24,7 +27,7 @@ export async function readManifests(file: string): Promise<ManifestEntry[]> {
     try {
       return Array.from(objectsIn(document.toJS()), ({ object }) => ({ place, object: deployable(object) }));
     } catch (error) {
-      throw new UserError(`${place}: ${messageOf(error)}.`);
+      throw new InvalidManifest(`${place}: ${messageOf(error)}.`);
     }
   });
   if (entries.length === 0) throw new UserError(`${name} holds no object. Give a file with a Knative Service.`);
@@ -68,7 +71,7 @@ function decode(bytes: Buffer, name: string): string {
       .replace(/\r\n?/g, "\n")
       .replace(/^\uFEFF/gm, "");
   } catch {
-    throw new UserError(`${name} is not UTF-8 or UTF-16 text. Save it as UTF-8.`);
+    throw new InvalidManifest(`${name} is not UTF-8 or UTF-16 text. Save it as UTF-8.`);
   }
 }
 
@@ -111,10 +114,10 @@ export async function readYaml(file: string): Promise<YamlFile> {
   } catch (error) {
     if (!(error instanceof YamlRefusal)) throw error;
     const [start, end] = error.span;
-    if (error.pastLimit) throw new UserError(`${placeOf(start)}: this YAML is past a limit: ${error.message}.`);
+    if (error.pastLimit) throw new InvalidManifest(`${placeOf(start)}: this YAML is past a limit: ${error.message}.`);
     const lines = text.split("\n").slice(lineCounter.linePos(start).line - 1, lineCounter.linePos(end).line);
     const [, cause = error.message] = PASTING_MISHAPS.find(([sign]) => lines.some((line) => sign.test(line))) ?? [];
-    throw new UserError(`${placeOf(start)}: this is not valid YAML: ${cause}.`);
+    throw new InvalidManifest(`${placeOf(start)}: this is not valid YAML: ${cause}.`);
   }
 }
 
@@ -138,7 +141,7 @@ export function* objectsIn(value: unknown, path: Path = []): Generator<FoundObje
   else yield { path, object: { ...fields, apiVersion, kind } };
 }
 
-function deployable(value: FoundObject["object"]): ManifestEntry["object"] {
+export function deployable(value: FoundObject["object"]): ManifestEntry["object"] {
   const { apiVersion, kind } = value;
   const { data, error } = resource.safeParse(withoutNulls(value));
   if (error) throw new Error(describeProblems(schemaProblems(error)));

@@ -1,7 +1,7 @@
-import type { AdmissionFunction, Stage } from "../../shared/admission.ts";
+import type { AdmissionFunction, Decision, Stage } from "../../shared/admission.ts";
 import { SubjectAccessReview } from "../../shared/api/access.ts";
 import { describeProblems } from "../../shared/api/problems.ts";
-import { groupOf, type Resource } from "../../shared/api/schema.ts";
+import { groupOf, type Kind, type Resource } from "../../shared/api/schema.ts";
 import { ApiError } from "../../shared/errors.ts";
 import { type Difference, isRecord } from "../../shared/json.ts";
 import type { ClusterApi } from "../../shared/port.ts";
@@ -10,26 +10,41 @@ import { MemoryCluster } from "./cluster.ts";
 /** An in-memory cluster that asks the admission function about every write, as an API server would. */
 export function clusterWithAdmission(admission: AdmissionFunction): MemoryCluster {
   const cluster: MemoryCluster = new MemoryCluster({
-    async admit(kind, object, oldObject) {
-      const ask = async (stage: Stage): Promise<Difference[]> => {
-        const request = {
-          uid: "",
-          kind: { group: groupOf(kind), kind: kind.kind },
-          namespace: object.metadata.namespace,
-          userInfo: { username: "admin" },
-          object,
-          oldObject,
-        };
-        const { problems = [], changes = [] } = await admission.decide(asAdministrator(cluster), stage, request);
-        if (problems.length > 0) throw new ApiError(400, "BadRequest", describeProblems(problems));
-        return changes;
-      };
-      for (const change of await ask("defaulting")) apply(object, change);
-      await ask("validation");
+    async admit(kind, object, old) {
+      const { problems = [] } = await admit(admission, cluster, { kind, object, old, username: "admin" });
+      if (problems.length > 0) throw new ApiError(400, "BadRequest", describeProblems(problems));
       return object;
     },
   });
   return cluster;
+}
+
+interface Write {
+  kind: Kind;
+  object: Resource;
+  old: Resource | undefined;
+  username: string;
+}
+
+/** Both stages of admission. The defaults are put into the object itself. */
+export async function admit(
+  admission: AdmissionFunction,
+  cluster: ClusterApi,
+  { kind, object, old, username }: Write,
+): Promise<Decision> {
+  const ask = (stage: Stage): Promise<Decision> =>
+    admission.decide(asAdministrator(cluster), stage, {
+      uid: "",
+      kind: { group: groupOf(kind), kind: kind.kind },
+      namespace: object.metadata.namespace,
+      userInfo: { username },
+      object,
+      oldObject: old,
+    });
+  const { problems = [], changes = [] } = await ask("defaulting");
+  if (problems.length > 0) return { problems };
+  for (const change of changes) apply(object, change);
+  return ask("validation");
 }
 
 /** The cluster has no authorizer, and its one user may do anything. */

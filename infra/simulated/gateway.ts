@@ -11,21 +11,23 @@ export function simulatedGateway(api: ClusterApi): Simulator {
     watches: [HTTPRoute],
     async sync() {
       for (const route of await api.list(HTTPRoute, undefined)) {
-        const observedGeneration = route.metadata.generation;
-        const conditions = ["Accepted", "ResolvedRefs"].map((type) => ({
-          type,
-          status: "True",
-          reason: type,
-          observedGeneration,
-        }));
-        const parents = route.spec?.parentRefs?.map((parentRef) => ({
-          parentRef,
-          controllerName: "knap.dev/simulated",
-          conditions,
-        }));
-        if (!sameJson(route.status, { parents })) await api.updateStatus(HTTPRoute, { ...route, status: { parents } });
+        const status = acceptanceOf(route);
+        if (!sameJson(route.status, status)) await api.updateStatus(HTTPRoute, { ...route, status });
       }
     },
+  };
+}
+
+/** The status of a route that all its gateways have accepted. */
+export function acceptanceOf({ metadata, spec }: HTTPRoute): HTTPRoute["status"] {
+  const conditions = ["Accepted", "ResolvedRefs"].map((type) => ({
+    type,
+    status: "True",
+    reason: type,
+    observedGeneration: metadata.generation,
+  }));
+  return {
+    parents: spec?.parentRefs?.map((parentRef) => ({ parentRef, controllerName: "knap.dev/simulated", conditions })),
   };
 }
 

@@ -5,7 +5,7 @@ import { SYSTEM_NAMESPACE } from "./names.ts";
 /** The Deployment of Knative's own controller, whose place knap takes. */
 export const KNATIVE_CONTROLLER = "controller";
 
-export async function knativeControllerRuns(api: ClusterApi): Promise<boolean> {
+export async function knativeControllerRuns(api: Pick<ClusterApi, "get">): Promise<boolean> {
   const controller = await api.get(Deployment, SYSTEM_NAMESPACE, KNATIVE_CONTROLLER);
   return Boolean(controller?.spec.replicas || controller?.status?.replicas);
 }
