@@ -20,6 +20,11 @@ const isCheckout = existsSync(join(root, "tsconfig.json"));
 export async function prepareForNpm() {
   // This is the `npm ci` that install() started. Its caller holds the lock, and builds next.
   if (process.env.KNAP_PREPARING === root) return;
+  // npm hands --global down to the install in its temporary clone, and the two then write over each other.
+  if (process.env._PACOTE_NO_PREPARE_ && process.env.npm_config_global === "true") {
+    say('npm cannot install from git with --global. Run: npm install --global "./$(npm pack --silent GIT_URL)"');
+    process.exit(1);
+  }
   await prepare(() => existsSync(compiler));
 }
 

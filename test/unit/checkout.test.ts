@@ -100,6 +100,13 @@ test("npm's prepare script builds with the dependencies that npm has installed",
   expect(takeCalls()).toEqual(["tsc"]);
 });
 
+test("a global install from git, which npm would break, is told the way round", async () => {
+  const env = { _PACOTE_NO_PREPARE_: "git+file:///knap", npm_config_global: "true" };
+  const outcome = await node(["infra/checkout/npm-prepare.js"], env);
+  expect(outcome).toMatchObject({ failed: true, stderr: expect.stringContaining("npm pack") });
+  expect(takeCalls()).toEqual([]);
+});
+
 test("a removed source leaves nothing in dist", async () => {
   write("infra/cli/old.ts");
   await build();
