@@ -1,7 +1,8 @@
 // One Service's life, step by step, and a private one beside it.
-import { afterAll, beforeAll, expect, test, vi } from "vitest";
+import { afterAll, beforeAll, describe, expect, test, vi } from "vitest";
 import { currentReadiness } from "../../shared/api/conditions.ts";
 import type { WatchedProcess } from "../support/node-process.ts";
+import { explainOn } from "./explain.ts";
 import { installKnap, runKnap } from "./knap.ts";
 import { describeWithNode, type NodeCluster, startNodeCluster } from "./node-cluster.ts";
 
@@ -111,6 +112,8 @@ await describeWithNode("knap on a real node, behind a real gateway", (programs) 
     await kubectl("delete ksvc hello");
     await expectAnswers(HOST).toEqual([404]);
   });
+
+  describe("knap explain", () => explainOn(() => cluster));
 
   test("a Service that has a pod keeps answering once knap has stopped", async () => {
     expect((await knap.stop("SIGTERM")).code).toBe(0);
