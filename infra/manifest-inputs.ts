@@ -19,6 +19,8 @@ export interface FileOptions {
 
 export interface Input {
   object: ManifestEntry["object"];
+  /** With its nulls, and all that an export carries. */
+  written: FoundObject["object"];
   /** In an export, what made the object. */
   controller: OwnerReference | undefined;
   /** The file and line of the first of these fields that is written out, or else of what should contain it. */
@@ -86,7 +88,7 @@ function inputOf(written: FoundObject["object"], placeOf: Input["placeOf"]): Inp
   // All that an export has there may be `creationTimestamp: null`.
   const template = isRecord(object.spec) ? object.spec.template : undefined;
   if (isRecord(template) && isRecord(template.metadata) && !unlessEmpty(template.metadata)) delete template.metadata;
-  return { object, controller: data && controllerOf(data), placeOf };
+  return { object, written, controller: data && controllerOf(data), placeOf };
 }
 
 function orInvalid<T>(place: string, read: () => T): T {

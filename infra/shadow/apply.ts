@@ -31,7 +31,7 @@ export interface NamespaceChoice {
 
 export function sortOut(inputs: Input[], { demanded, fallback }: NamespaceChoice, remarks: Remarks): Applicable[] {
   return inputs.flatMap((input): Applicable[] => {
-    const { object, controller, placeOf } = input;
+    const { object, written, controller, placeOf } = input;
     const { name, generateName, namespace: own } = object.metadata;
     const title = `${object.kind} ${name || generateName}`;
     const passOver = (why: string): [] => {
@@ -50,6 +50,10 @@ export function sortOut(inputs: Input[], { demanded, fallback }: NamespaceChoice
       return passOver(`knap makes nothing from this ${object.apiVersion} object`);
     if (kind === ConfigMap && namespace !== SYSTEM_NAMESPACE)
       return passOver(`it is a setting only in the namespace ${SYSTEM_NAMESPACE}`);
+    const data = kind === ConfigMap && isRecord(written.data) ? written.data : {};
+    const blank = Object.keys(data).find((key) => data[key] === null);
+    if (blank)
+      return refuse(`data.${blank}`, 'has no value, which may mean empty or removed; write "" or leave it out');
     if (kind.apiVersion !== object.apiVersion)
       return refuse("apiVersion", `must be ${kind.apiVersion}; \`knap convert\` rewrites older manifests`);
     if (controller && DEFINED_KINDS.some((known) => isKind(known, controller)))

@@ -1,5 +1,5 @@
 import { type Kind, resourceName } from "../../shared/api/schema.ts";
-import { ApiError } from "../../shared/errors.ts";
+import { ApiError, messageOf, UserError } from "../../shared/errors.ts";
 import { discoverKind } from "../install/preflight.ts";
 import type { KubernetesClient } from "../kubernetes/client.ts";
 import type { Reader } from "./cluster.ts";
@@ -9,7 +9,9 @@ export function readerOf(client: KubernetesClient): Reader {
   const explained =
     (kind: Kind) =>
     async (error: unknown): Promise<never> => {
-      if (!(error instanceof ApiError && error.code === 403)) throw error;
+      // A crash would exit with 1, which stands for a difference.
+      if (!(error instanceof ApiError)) throw new UserError(messageOf(error));
+      if (error.code !== 403) throw error;
       if (!(await discoverKind(client, kind.apiVersion, kind.kind)))
         throw new ApiError(
           404,

@@ -1,10 +1,10 @@
 import { ConfigMap, Endpoints } from "../../shared/api/kubernetes.ts";
 import { ACTIVATOR_SERVICE, SYSTEM_NAMESPACE } from "../../shared/api/names.ts";
-import type { StringMap } from "../../shared/json.ts";
+import { isRecord, type StringMap } from "../../shared/json.ts";
 import type { Manifest } from "../install/kinds.ts";
 import type { Input } from "../manifest-inputs.ts";
 import { MemoryCluster } from "../memory/cluster.ts";
-import { applyAll, type Remarks, sortOut } from "./apply.ts";
+import { type Applicable, applyAll, type Remarks, sortOut } from "./apply.ts";
 import { manifestOf, obstacles, unresolvedTags, worthShowing } from "./outcome.ts";
 import { PLACEHOLDER_AUTHOR, Preview, type PreviewOptions } from "./preview.ts";
 
@@ -15,6 +15,8 @@ const gateway = (side: string): string => `[{gateway: placeholder/${side}, servi
 interface StandIn {
   name: string;
   data: StringMap;
+  /** The keys with which a user's own ConfigMap takes its place. Without this, even an empty one does. */
+  replacedBy?: RegExp;
   /** In the output's JSON, if the stand-in had a part in it. */
   trace: string;
   what: string;
@@ -26,12 +28,14 @@ const STAND_INS: StandIn[] = [
   {
     name: "config-gateway",
     data: { "external-gateways": gateway("external"), "local-gateways": gateway("local") },
+    replacedBy: /-gateways$/,
     trace: '"namespace":"placeholder"',
     what: "each gateway",
   },
   {
     name: "config-deployment",
     data: { "queue-sidecar-image": "placeholder/queue-proxy" },
+    replacedBy: /^queue-?sidecar-?image$/i,
     trace: "placeholder/queue-proxy",
     what: "the sidecar's image",
   },
@@ -52,11 +56,7 @@ export async function render(inputs: Input[], { namespace, ...options }: RenderO
   if (remarks.refusals.length === 0 && applicable.every(({ kind }) => kind === ConfigMap))
     remarks.notes.push("warning: there is no Knative object among the inputs, so nothing is made.");
 
-  // Other maps are merged with their stand-in, but a second domain would compete with the user's.
-  const hasDomain = applicable.some(
-    ({ kind, object }) => kind === ConfigMap && object.metadata.name === "config-domain",
-  );
-  const standIns = STAND_INS.filter(({ name }) => name !== "config-domain" || !hasDomain);
+  const standIns = STAND_INS.filter((standIn) => !applicable.some((input) => replaces(input, standIn)));
   const cluster = new MemoryCluster({ now: () => TIME });
   for (const { name, data } of standIns)
     cluster.seed(ConfigMap, { metadata: { namespace: SYSTEM_NAMESPACE, name }, data });
@@ -85,4 +85,11 @@ export async function render(inputs: Input[], { namespace, ...options }: RenderO
     ...(objects.length > 0 ? notes.map((note) => `note: ${note}`) : []),
   );
   return { ...remarks, objects };
+}
+
+function replaces({ kind, object }: Applicable, { name, replacedBy }: StandIn): boolean {
+  const keys = Object.keys(isRecord(object.data) ? object.data : {});
+  return (
+    kind === ConfigMap && object.metadata.name === name && (!replacedBy || keys.some((key) => replacedBy.test(key)))
+  );
 }

@@ -42,7 +42,7 @@ async function converged() {
 }
 
 async function compare(cluster, objects?, options = {}) {
-  const inputs = objects?.map((object) => ({ object, placeOf: () => "app.yaml:1" }));
+  const inputs = objects?.map((object) => ({ object, written: object, placeOf: () => "app.yaml:1" }));
   const namespace = { demanded: undefined, fallback: NAMESPACE };
   const result = await diff(cluster, { catalog, time: Date.now(), namespace, inputs, ...options });
   return { ...result, titles: result.changes.map(({ action, kind, name }) => `${action} ${kind} ${name}`) };

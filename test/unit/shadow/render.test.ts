@@ -79,6 +79,12 @@ test("drop-in has Knative's sidecar, and stops where Knative's parts take over",
   expect(notes.join()).toContain("the sidecar's image is a placeholder");
 });
 
+test("a setting in its older spelling replaces the placeholder too", async () => {
+  const image = setting("config-deployment", { queueSidecarImage: "reg.test/queue" });
+  const { find } = await render(`${image}---\n${HELLO}`, { profile: "drop-in" });
+  expect(find("Deployment hello-00001-deployment").spec.template.spec.containers[1].image).toBe("reg.test/queue");
+});
+
 test("settings count wherever they stand among the inputs", async () => {
   const selector = `${HELLO}      nodeSelector: {disk: ssd}\n`;
   expect((await render(selector)).refusals).toEqual([expect.stringMatching(/^app.yaml:10: .*nodeSelector/)]);
@@ -184,6 +190,7 @@ describe("refusals name the line", () => {
       setting("config-autoscaler", { "min-scale": "x" }),
       /^app.yaml:7: ConfigMap config-autoscaler: data.min-scale/,
     ],
+    ["a setting with no value", setting("config-domain", { "a.test": null }), /^app.yaml:7: .*has no value/],
     ["an old version", HELLO.replace("/v1", "/v1alpha1"), /^app.yaml:1: .*knap convert/],
     ["a misspelt kind", HELLO.replace("Service", "Servce"), /^app.yaml:2: .*no such kind/],
     ["a name in capitals", named("Hello"), /^app.yaml:4: .*metadata.name/],
