@@ -4,7 +4,7 @@ import { Ingress } from "../../shared/api/internal.ts";
 import { Deployment, Endpoints } from "../../shared/api/kubernetes.ts";
 import { childMetadata, LABEL } from "../../shared/api/metadata.ts";
 import { SYSTEM_NAMESPACE } from "../../shared/api/names.ts";
-import { Revision, Route } from "../../shared/api/serving.ts";
+import { Revision, Route, Service } from "../../shared/api/serving.ts";
 import type { ClusterApi } from "../../shared/port.ts";
 import type { Pass } from "../../shared/reconcile/pass.ts";
 import { patched } from "../support/objects.ts";
@@ -35,10 +35,12 @@ function misreading(name: string, wanted: object, alter: (object) => object | un
   );
 }
 
+const unconditional = (object) => patched(object, { metadata: { resourceVersion: null } });
+
 export const PLANTS: Record<string, Product> = {
   "dropped-precondition": withApi((api) => ({
-    update: (kind, object, options) =>
-      api.update(kind, patched(object, { metadata: { resourceVersion: null } }), options),
+    update: (kind, object, options) => api.update(kind, unconditional(object), options),
+    updateStatus: (kind, object) => api.updateStatus(kind, unconditional(object)),
   })),
 
   "missing-trigger": { ...KNAP, triggers: KNAP.triggers.filter(({ kind }) => kind !== Deployment) },
@@ -76,16 +78,19 @@ export const PLANTS: Record<string, Product> = {
       : patched(revision, { status: { observedGeneration: 1, conditions: [{ type: "Ready", status: "True" }] } }),
   ),
 
-  // It heeds neither the marks nor the Routes.
-  "careless-collection": withApi(
-    (api) => ({
-      list: async (kind, ...rest) =>
-        (kind === Route ? [] : await api.list(kind, ...rest)).map((object) =>
-          patched(object, { metadata: { labels: { [LABEL.routingState]: "reserve" } } }),
-        ),
-    }),
-    "configuration",
-  ),
+  // It keeps no Revision in reserve, and heeds neither the marks, the Routes nor the Service.
+  "careless-collection": withPass((pass) => {
+    const [api, settings] = [pass.api, pass.settings.bind(pass)];
+    const unmarked = (object) => patched(object, { metadata: { labels: { [LABEL.routingState]: "reserve" } } });
+    return {
+      settings: () => settings().then((all) => ({ ...all, gc: { ...all.gc, minInactive: 0, maxInactive: 0 } })),
+      api: {
+        ...api,
+        get: async (kind, ...rest) => (kind === Service ? undefined : api.get(kind, ...rest)),
+        list: async (kind, ...rest) => (kind === Route ? [] : (await api.list(kind, ...rest)).map(unmarked)),
+      },
+    };
+  }, "configuration"),
 
   "overlooked-activator": misreading("serverless-service", Endpoints, (endpoints) =>
     endpoints.metadata.namespace === SYSTEM_NAMESPACE ? undefined : endpoints,
