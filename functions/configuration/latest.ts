@@ -1,6 +1,6 @@
 import { conditionOf, failed, isReady, satisfied, type Verdict, waiting } from "../../shared/api/conditions.ts";
 import { createdAt } from "../../shared/api/metadata.ts";
-import { generationOf, routingStateSince } from "../../shared/api/revisions.ts";
+import { generationOf, routingState, routingStateSince } from "../../shared/api/revisions.ts";
 import type { Configuration, Revision } from "../../shared/api/serving.ts";
 import type { EventNote } from "../../shared/reconcile/pass.ts";
 
@@ -13,9 +13,10 @@ export function latestReadyName(
   if (isReady(latestCreated)) return latestCreated.metadata.name;
   const incumbent = revisions.find(({ metadata }) => metadata.name === current);
   // After a rollback by name, the Revisions that were rolled back from are newer, but are not successors.
+  // Only gaining a Route tells of such a rollback. Losing the last one does not.
+  const chosenAt = incumbent && routingState(incumbent) === "active" ? routingStateSince(incumbent) : 0;
   const succeeds = (revision: Revision): boolean =>
-    !incumbent ||
-    (generationOf(revision) > generationOf(incumbent) && createdAt(revision) >= routingStateSince(incumbent));
+    !incumbent || (generationOf(revision) > generationOf(incumbent) && createdAt(revision) >= chosenAt);
   const successors = revisions.filter(
     (revision) => isReady(revision) && !revision.metadata.deletionTimestamp && succeeds(revision),
   );
