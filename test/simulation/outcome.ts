@@ -103,11 +103,13 @@ function expectRetired(world: World, user: User, service: Service, used: Revisio
   for (const revision of world.cluster.peekAll(Revision)) {
     if (serviceOf(revision) !== service.metadata.name || used.includes(revision)) continue;
     const { name } = revision.metadata;
+    // One that was replaced before it could start is put aside, until a Route names it.
+    const wasReady = world.invariants.everReady.some(({ metadata }) => metadata.uid === revision.metadata.uid);
     const trouble =
       (user.configEdits.has("collect at once") && "was not collected") ||
       (routingState(revision) !== "reserve" && "is still marked as routed") ||
       (world.cluster.peek(Deployment, NAMESPACE, `${name}-deployment`)?.spec.replicas && "still has pods") ||
-      (works(imageOf(revision)) && !isReady(revision) && "is not ready");
+      (wasReady && !isReady(revision) && "is no longer ready");
     if (trouble) throw new Violation(RULE, `the unused Revision ${name} ${trouble}`, name);
   }
 }
