@@ -3,7 +3,7 @@ import fc from "fast-check";
 import { afterAll, beforeAll, expect, test, vi } from "vitest";
 import { conditionOf, currentReadiness } from "../../shared/api/conditions.ts";
 import { HTTPRoute } from "../../shared/api/gateway.ts";
-import { ConfigMap, Pod } from "../../shared/api/kubernetes.ts";
+import { ConfigMap, Namespace, Pod } from "../../shared/api/kubernetes.ts";
 import { LABEL } from "../../shared/api/metadata.ts";
 import { Revision, Service } from "../../shared/api/serving.ts";
 import { keyText, RECONCILERS } from "../../shared/queue/keys.ts";
@@ -16,7 +16,10 @@ import { KillableKnap, RELAY } from "./killable-knap.ts";
 
 const SEED = Number(process.env.KNAP_SEED ?? 1);
 const SERVICES = Number(process.env.KNAP_SERVICES ?? 100);
-const until = (check) => vi.waitFor(check, { timeout: 400_000, interval: 1000 });
+// A list by label costs this API server its whole namespace, which would make the run several times longer.
+const NAMESPACES = Array.from({ length: 10 }, (_, index) => `team-${index}`);
+const namespaceOf = (name) => `team-${name.at(-1)}`;
+const until = (check) => vi.waitFor(check, { timeout: 400_000, interval: 2000 });
 
 /** Each function that a Service needs dies twice and the relay four times, each amid a wave of new Services. */
 function plannedWaves() {
@@ -51,6 +54,7 @@ await describeWithPrograms(`${SERVICES} Services while processes are killed, see
     await new NamespaceUser(cluster.api, "knative-serving").patch(ConfigMap, "config-autoscaler", {
       data: { "scale-to-zero-grace-period": "1s" },
     });
+    for (const name of NAMESPACES) await cluster.api.create(Namespace, { metadata: { name } });
     knap = new KillableKnap(
       await accountKubeconfig(programs, cluster.controlPlane.kubeconfig, "knative-serving", "knap"),
     );
@@ -61,7 +65,7 @@ await describeWithPrograms(`${SERVICES} Services while processes are killed, see
     await cluster.stop();
   });
 
-  const list = (kind) => cluster.api.list(kind, "default");
+  const list = (kind) => cluster.api.list(kind, undefined);
   const byName = async (kind, read) =>
     Object.fromEntries((await list(kind)).map((object) => [object.metadata.name, read(object)]));
   const writes = async () => (await cluster.calls()).filter(isWrite);
@@ -70,18 +74,18 @@ await describeWithPrograms(`${SERVICES} Services while processes are killed, see
   test("each ends Ready with one Revision for each generation, and no write follows", {
     timeout: 900_000,
   }, async () => {
-    const user = new NamespaceUser(cluster.api, "default");
+    const userOf = (name) => new NamespaceUser(cluster.api, namespaceOf(name));
     const waves = plannedWaves();
     const generations = new Map<string, number>();
     for (const { victim, afterMs, created, updated } of waves) {
       // An edit that overtakes the first Revision would rightly leave a generation without one.
       for (const name of updated)
-        await until(async () => expect(await user.get(Revision, `${name}-00001`)).toBeDefined());
+        await until(async () => expect(await userOf(name).get(Revision, `${name}-00001`)).toBeDefined());
       const killed = knap.killAtWork(victim, afterMs);
       for (const name of created)
-        await user.create(Service, name, { spec: { template: templateOf("dev.local/app:1") } });
+        await userOf(name).create(Service, name, { spec: { template: templateOf("dev.local/app:1") } });
       for (const name of updated)
-        await user.patch(Service, name, { spec: { template: templateOf("dev.local/app:2") } });
+        await userOf(name).patch(Service, name, { spec: { template: templateOf("dev.local/app:2") } });
       for (const name of [...created, ...updated]) generations.set(name, (generations.get(name) ?? 0) + 1);
       await killed;
     }
@@ -93,7 +97,7 @@ await describeWithPrograms(`${SERVICES} Services while processes are killed, see
     const latest = [...generations].map(([name, generation]) => [name, `${name}-0000${generation}`]);
     await until(async () => {
       const serving = (service) =>
-        currentReadiness(service)?.status === "True" ? service.status.traffic[0].revisionName : service.status;
+        currentReadiness(service)?.status === "True" ? service.status.traffic[0].revisionName : conditionOf(service);
       expect(await byName(Service, serving)).toEqual(Object.fromEntries(latest));
     });
     await until(async () => {
@@ -114,7 +118,8 @@ await describeWithPrograms(`${SERVICES} Services while processes are killed, see
       })),
     ).toEqual(Object.fromEntries([...generations].flatMap(revisionsOf)));
     const backends = await byName(HTTPRoute, ({ spec }) => spec.rules[0].backendRefs.map(({ name }) => name));
-    for (const [name, revision] of latest) expect(backends[`${name}.default.example.com`]).toEqual([revision]);
+    for (const [name, revision] of latest)
+      expect(backends[`${name}.${namespaceOf(name)}.example.com`]).toEqual([revision]);
 
     // A new relay wakes every object, so anything that was left undone would be written now.
     const settled = (await writes()).length;
