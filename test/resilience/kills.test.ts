@@ -1,4 +1,4 @@
-// KNAP_SEED picks other victims and moments. KNAP_SERVICES makes a smaller or larger run.
+// KNAP_SEED picks other victims and moments. KNAP_SERVICES=100 is the full run, which takes over five minutes.
 import fc from "fast-check";
 import { afterAll, beforeAll, expect, test, vi } from "vitest";
 import { conditionOf, currentReadiness } from "../../shared/api/conditions.ts";
@@ -15,7 +15,7 @@ import { describeWithPrograms, report } from "../support/programs.ts";
 import { KillableKnap, RELAY } from "./killable-knap.ts";
 
 const SEED = Number(process.env.KNAP_SEED ?? 1);
-const SERVICES = Number(process.env.KNAP_SERVICES ?? 100);
+const SERVICES = Number(process.env.KNAP_SERVICES ?? 20);
 // A list by label costs this API server its whole namespace, which would make the run several times longer.
 const NAMESPACES = Array.from({ length: 10 }, (_, index) => `team-${index}`);
 const namespaceOf = (name) => `team-${name.at(-1)}`;
