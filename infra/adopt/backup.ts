@@ -17,8 +17,14 @@ export class Backup {
     this.#configurations = parsed(Configuration, objects);
   }
 
-  get hasRevisions(): boolean {
-    return this.#revisions.length > 0;
+  /** Throws unless it has Revisions for this namespace or, without one, says which each belongs to. */
+  requireFit(namespace: string | undefined): void {
+    if (this.#revisions.length === 0)
+      throw new UserError("The backup holds no Revision. Give one that does, or leave -f out.");
+    if (!namespace && this.#revisions.some(({ metadata }) => !metadata.namespace))
+      throw new UserError("The backup has Revisions without a namespace. Name theirs with -n, in place of -A.");
+    if (namespace && !this.#revisions.some((revision) => isFrom(namespace, revision)))
+      throw new UserError(`The backup has no Revision of the namespace "${namespace}". Correct it there, or in -n.`);
   }
 
   revisionsOf({ metadata: { namespace, name } }: Configuration): Revision[] {

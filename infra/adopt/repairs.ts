@@ -1,6 +1,6 @@
 import { childMetadata, controllerOf, isControlledBy } from "../../shared/api/metadata.ts";
 import { type Kind, type Resource, resourceName } from "../../shared/api/schema.ts";
-import { isUnserved } from "../../shared/errors.ts";
+import { ApiError, isUnserved, messageOf, UserError } from "../../shared/errors.ts";
 import type { StringMap } from "../../shared/json.ts";
 import type { ClusterApi } from "../../shared/port.ts";
 
@@ -28,6 +28,16 @@ export class Repairs {
       throw error;
     });
     return objects.filter(({ metadata }) => !metadata.deletionTimestamp);
+  }
+
+  /** Throws if the object could not be created once its name is free. */
+  async requireAcceptable<T extends Resource>(kind: Kind<T>, object: T): Promise<void> {
+    await this.api.create(kind, object, { dryRun: true }).catch((error: unknown) => {
+      if (error instanceof ApiError && error.reason === "AlreadyExists") return;
+      throw new UserError(
+        `The backup's ${titleOf(kind, object)} is refused, so the present one stays: ${messageOf(error)}`,
+      );
+    });
   }
 
   async create<T extends Resource>(kind: Kind<T>, object: T): Promise<T> {

@@ -136,9 +136,12 @@ async function recreate(repairs: Repairs, configuration: Configuration, history:
   for (const { metadata, spec } of history.missing) {
     const { name, labels, annotations } = metadata;
     const usurper = named([...history.own, ...history.strays], name);
-    if (usurper) await repairs.delete(Revision, usurper);
-    const { namespace } = configuration.metadata;
-    created.push(await repairs.create(Revision, { metadata: { namespace, name, labels, annotations }, spec }));
+    const saved = { metadata: { namespace: configuration.metadata.namespace, name, labels, annotations }, spec };
+    if (usurper) {
+      await repairs.requireAcceptable(Revision, saved);
+      await repairs.delete(Revision, usurper);
+    }
+    created.push(await repairs.create(Revision, saved));
   }
   return created;
 }

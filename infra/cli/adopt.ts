@@ -20,6 +20,7 @@ export async function adoptCommand(names: string[], options: AdoptOptions): Prom
   const { namespace, allNamespaces, filename, dryRun } = options;
   if (!namespace === !allNamespaces) throw new UserError("Give either -n NAMESPACE or -A.");
   const backup = filename && (await readBackup(filename));
+  backup?.requireFit(namespace);
   let changes = 0;
   await adoptIn(
     new KubernetesClient(loadKubeconfig(options)),
@@ -48,7 +49,5 @@ async function readBackup(files: string[]): Promise<Backup> {
       throw new UserError(`${name}: ${messageOf(error)}.`);
     }
   }
-  const backup = new Backup(found.flat().map(({ object }) => object));
-  if (!backup.hasRevisions) throw new UserError("The backup holds no Revision. Give one that does, or leave -f out.");
-  return backup;
+  return new Backup(found.flat().map(({ object }) => object));
 }

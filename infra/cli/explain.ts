@@ -48,5 +48,6 @@ export async function explainCommand(
     console.log((one ? reportOne(one, paint) : reportMany(items, !namespace, paint)).join("\n"));
   else
     console.error(printable(`There is no Service in ${namespace ? `the namespace "${namespace}"` : "any namespace"}.`));
-  process.exitCode = items.every(({ state }) => state === "ready") ? EXIT.fine : EXIT.found;
+  const neverCame = options.watch && items.length === 0;
+  process.exitCode = !neverCame && items.every(({ state }) => state === "ready") ? EXIT.fine : EXIT.found;
 }

@@ -16,17 +16,34 @@ import { parseAddress, parseBuildKind, parseCount, parseFunctionUrl, parseInterv
 
 const INTERRUPTED = 130;
 
-let patienceMs = 10_000;
+let running: Command | undefined;
+/** How long a command may take to stop. One that has nothing to tidy up gets no time, and so does no further harm. */
+let patienceMs = 0;
 const interruption = new AbortController();
 for (const signal of ["SIGINT", "SIGTERM", "SIGHUP"]) {
   process.on(signal, () => {
+    if (patienceMs === 0) process.exit(INTERRUPTED);
     // npm passes on a signal that the terminal has already sent, so a repeat does not mean impatience.
     interruption.abort();
     setTimeout(() => process.exit(INTERRUPTED), patienceMs).unref();
   });
 }
-// A reader that has gone, such as `head`, is no reason to crash.
-process.stdout.on("error", () => interruption.abort());
+process.stdout.on("error", (error: NodeJS.ErrnoException) => {
+  // A reader that has gone, such as `head`, is no failure. A full disk is.
+  if (error.code !== "EPIPE") {
+    console.error(`knap: Cannot write the output: ${error.message}`);
+    process.once("exit", () => {
+      process.exitCode = failureCodeOf(running);
+    });
+  }
+  interruption.abort();
+});
+
+/** For a command that stops by itself when told to. */
+function stopSignal(extraMs = 0): AbortSignal {
+  patienceMs = 10_000 + extraMs;
+  return interruption.signal;
+}
 
 const isPlugin = basename(process.argv[1] ?? "").startsWith("kubectl-knap");
 const program = new Command(isPlugin ? "kubectl knap" : "knap")
@@ -62,7 +79,7 @@ program
   .option("--once", "exit when everything is Ready (0) or has failed (1)")
   .option("-f, --filename <file>", "deploy this manifest instead of the example; - is standard input")
   .option("--in-memory", "simulate all of Kubernetes, and start no other program")
-  .action(async (options) => (await import("./commands.ts")).sandbox(options, interruption.signal));
+  .action(async (options) => (await import("./commands.ts")).sandbox(options, stopSignal()));
 
 installingCommand("install")
   .description("put CRDs, configuration and RBAC in a cluster, keeping what is there")
@@ -91,8 +108,7 @@ clusterCommand("run")
   .option("--function <name=url>", "send one function's work to this URL; may be repeated", parseFunctionUrl)
   .action(async (options) => {
     const { run, RUN_DRAIN_MS } = await import("./commands.ts");
-    patienceMs += RUN_DRAIN_MS;
-    await run(options, interruption.signal);
+    await run(options, stopSignal(RUN_DRAIN_MS));
   });
 
 installingCommand("takeover")
@@ -123,7 +139,7 @@ withExamples(
       .default(900_000, "15m")
       .implies({ watch: true }),
   )
-  .action(async (name, options) => (await import("./explain.ts")).explainCommand(name, options, interruption.signal));
+  .action(async (name, options) => (await import("./explain.ts")).explainCommand(name, options, stopSignal()));
 
 clusterCommand("retry")
   .description("try a failed Service again, with no change to its spec and no new Revision")
@@ -153,7 +169,7 @@ withExamples(
     .option("-n, --namespace <name>", 'the namespace of objects that name none; by default, "default"')
     .addOption(profile())
     .addOption(outputOption())
-    .action(async (options) => (await import("./render.ts")).renderCommand(options, interruption.signal)),
+    .action(async (options) => (await import("./render.ts")).renderCommand(options, stopSignal())),
   "knap render -f service.yaml",
   "knap render -R -f deploy/ -f config-features.yaml -o json",
   "kubectl get ksvc hello -o yaml | knap render -f -",
@@ -168,7 +184,7 @@ withExamples(
     .addOption(allNamespacesOption())
     .option("--profile <name>", "standalone or drop-in; by default, the one that fits the cluster")
     .addOption(outputOption())
-    .action(async (options) => (await import("./diff.ts")).diffCommand(options, interruption.signal)),
+    .action(async (options) => (await import("./diff.ts")).diffCommand(options, stopSignal())),
   "knap diff -A",
   "knap diff -f service.yaml",
   "knap diff -f config-deployment.yaml -o json",
@@ -193,7 +209,7 @@ withExamples(answersByExitCode(clusterCommand("doctor")), "knap doctor", "knap d
       .default(10_000, "10s"),
   )
   .addOption(outputOption())
-  .action(async (options) => (await import("./doctor.ts")).doctorCommand(options, interruption.signal));
+  .action(async (options) => (await import("./doctor.ts")).doctorCommand(options, stopSignal()));
 
 const deadLetters = withExamples(
   answersByExitCode(program.command("dead-letters")).description("the messages that the queue gave up on"),
@@ -255,7 +271,6 @@ for (const command of program.commands) {
   if (examples) withExamples(command, ...examples);
 }
 
-let running: Command | undefined;
 program.hook("preAction", (_program, command) => {
   running = command;
 });
@@ -264,7 +279,9 @@ try {
   await program.parseAsync();
 } catch (error) {
   if (interruption.signal.aborted) process.exit(INTERRUPTED);
-  if (!(error instanceof UserError || error instanceof ApiError)) throw error;
-  console.error(`knap: ${printable(error.message)}`);
+  const expected = error instanceof UserError || error instanceof ApiError;
+  console.error(expected ? `knap: ${printable(error.message)}` : error);
   process.exitCode = failureCodeOf(running);
+  // Whatever went wrong may have left a server or a timer behind.
+  if (!expected) process.exit();
 }

@@ -40,7 +40,8 @@ export async function untilSettled({ look, progress, timeoutMs, now, sleep }: Wa
   const timeIsUp = (): boolean => now() - start >= timeoutMs;
 
   let seen: Explanation[] | undefined = await look();
-  while (!seen?.map(hasSettled).every(Boolean)) {
+  while (!seen?.length || !seen.map(hasSettled).every(Boolean)) {
+    if (seen?.length === 0) say("none", "There is no Service yet.");
     if (seen && timeIsUp()) {
       say("time", "The time is up.");
       break;

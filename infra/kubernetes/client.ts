@@ -2,7 +2,7 @@ import type { V1DeleteOptions } from "@kubernetes/client-node";
 import { z } from "zod";
 import { describeProblems, schemaProblems } from "../../shared/api/problems.ts";
 import { type Kind, type Resource, resource } from "../../shared/api/schema.ts";
-import { ApiError } from "../../shared/errors.ts";
+import { ApiError, UserError } from "../../shared/errors.ts";
 import { definedEntries, isRecord, type StringMap, withoutNulls } from "../../shared/json.ts";
 import type { ClusterApi, ListOptions } from "../../shared/port.ts";
 import { parseJson } from "../../shared/text/json.ts";
@@ -188,6 +188,8 @@ function parse<T extends Resource>({ apiVersion, kind, schema }: Kind<T>, answer
 function readAs<T>(schema: z.ZodType<T>, what: string, answer: unknown): T {
   const { data, error } = schema.safeParse(answer);
   if (error)
-    throw new Error(`The API server sent a ${what} that cannot be read: ${describeProblems(schemaProblems(error))}`);
+    throw new UserError(
+      `The API server sent a ${what} that cannot be read: ${describeProblems(schemaProblems(error))}`,
+    );
   return data;
 }

@@ -1,4 +1,5 @@
-import { writeFileSync } from "node:fs";
+import { spawnSync } from "node:child_process";
+import { existsSync, openSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { afterAll, beforeAll, describe, expect, onTestFinished, test } from "vitest";
 import { buildCrds } from "../../infra/install/crds.ts";
@@ -14,7 +15,7 @@ import { type ControlPlane, startControlPlane } from "../../infra/sandbox/contro
 import { ConfigMap, Deployment } from "../../shared/api/kubernetes.ts";
 import { Service } from "../../shared/api/serving.ts";
 import { auditedCalls, isWrite } from "../support/audit-log.ts";
-import { complaintOf, knap } from "../support/cli.ts";
+import { CLI, complaintOf, knap } from "../support/cli.ts";
 import { startFunction, urlOf } from "../support/function-processes.ts";
 import { accountKubeconfig, type Kubectl, kubectlFor } from "../support/kubectl.ts";
 import { serve } from "../support/loopback.ts";
@@ -35,6 +36,15 @@ describe("without a cluster", () => {
     ["install", /There is no kubeconfig at .*\. Set KUBECONFIG/],
   ])("knap %s fails with one line", async ([command, expected]) => {
     expect(await complaintOf(knap(command.split(" ")))).toMatch(expected);
+  });
+
+  test.runIf(existsSync("/dev/full"))("output that cannot be written is a failure", () => {
+    const input = "{apiVersion: v1, kind: ConfigMap, metadata: {name: a}}";
+    const { status, stderr } = spawnSync(process.execPath, [CLI, "convert", "-f", "-"], {
+      input,
+      stdio: ["pipe", openSync("/dev/full", "w"), "pipe"],
+    });
+    expect([status, String(stderr)]).toEqual([1, expect.stringContaining("Cannot write the output")]);
   });
 
   test.for(["install", "run"])("knap %s names the API server that it cannot reach", async (command) => {

@@ -436,6 +436,15 @@ describe("--watch", () => {
     });
   });
 
+  test("with no Service to watch, it waits for one until the time is up", async () => {
+    let now = 0;
+    const sleep = async (ms) => {
+      now += ms;
+    };
+    const seen = await untilSettled({ look: async () => [], progress() {}, timeoutMs: 5000, now: () => now, sleep });
+    expect([seen, now]).toEqual([[], 5000]);
+  });
+
   test("a False that passes does not end it, and one that stands does", async () => {
     expect(await watch(await worldWhere(CRASHING))).toMatchObject({ state: "failed", second: 15 });
     const world = await worldWhere(undefined);

@@ -130,6 +130,24 @@ describe("a restored backup leaves Services broken", () => {
     await expectWhole(world);
   });
 
+  test("a serving Revision is not deleted for a saved one that admission refuses", async () => {
+    const world = await restore(["Service"], { live: true });
+    const { uid } = (await world.get("Revision app-00001")).metadata;
+    const saved = EXPORT.find((each) => kindName(each) === "Revision" && each.metadata.name === "app-00001");
+    const backup = new Backup([patched(saved, { spec: { hostNetwork: true } })]);
+    await expect(adopt(world, { backup })).rejects.toThrow(
+      /app-00001 is refused, so the present one stays.*hostNetwork/,
+    );
+    expect((await world.get("Revision app-00001")).metadata.uid).toBe(uid);
+  });
+
+  test("a backup must say, or be told, which namespace it is for", () => {
+    const stripped = new Backup(EXPORT.map((object) => patched(object, { metadata: { namespace: null } })));
+    expect(() => stripped.requireFit(undefined)).toThrow("without a namespace");
+    expect(() => stripped.requireFit("any")).not.toThrow();
+    expect(() => new Backup(EXPORT).requireFit("renamed")).toThrow('no Revision of the namespace "renamed"');
+  });
+
   test("a Revision that knap made under an old name is pointed out", async () => {
     const world = await restore(["Service", "Revision"], { live: true });
     expect(await adopt(world)).toContainEqual(expect.stringContaining("app-00001: it was made from the present"));
