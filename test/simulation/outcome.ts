@@ -149,19 +149,27 @@ async function cleanOutcome(wish: string): Promise<string> {
   await user.setActivators(activators);
   world.meter.setLoad(name, load);
   for (const edit of configEdits) if (edit !== "collect at once") await user.configure(edit);
-  for (const [index, [image, annotations]] of templates.entries()) {
-    // Two Revisions may have one template, but only with another between them.
-    if (image === templates[index - 1]?.[0]) await user.deploy(name, image, { ...annotations, "example.com/x": "" });
-    await user.deploy(name, image, annotations ?? undefined);
+  const deploy = async (image: string, annotations?: object): Promise<string> => {
+    await user.deploy(name, image, annotations);
     await user.setPrivate(name, hidden);
     await world.settle();
+    return world.cluster.peek(Configuration, NAMESPACE, name).status.latestCreatedRevisionName;
+  };
+  const [wanted, spacers]: string[][] = [[], []];
+  for (const [index, [image, annotations]] of templates.entries()) {
+    // Two Revisions may have one template, but only with another between them.
+    if (image === templates[index - 1]?.[0]) spacers.push(await deploy(image, { ...annotations, "example.com/x": "" }));
+    wanted.push(await deploy(image, annotations ?? undefined));
   }
-  await user.route(name, traffic);
+  const asDeployed = (_name: string, number: string): string => wanted[Number(number) - 1];
+  await user.route(name, JSON.parse(JSON.stringify(traffic).replaceAll(/[a-z]+-(\d{5})/g, asDeployed)));
   if (configEdits.includes("collect at once")) await user.configure("collect at once");
   await world.settle();
 
   const service = world.cluster.peek(Service, NAMESPACE, name);
-  return JSON.stringify(portraitOf(world, service, world.cluster.peekAll(Revision)));
+  const used = world.cluster.peekAll(Revision).filter(({ metadata }) => !spacers.includes(metadata.name));
+  const portrait = portraitOf(world, service, used);
+  return spacers.length > 0 ? renumbering(service, used)(portrait) : JSON.stringify(portrait);
 }
 
 /** A Service's objects whole, but for times, UIDs, versions, hashes and the addresses of pods. */
