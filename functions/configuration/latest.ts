@@ -9,14 +9,21 @@ export function latestReadyName(
   current: string | undefined,
   latestCreated: Revision,
   revisions: Revision[],
+  generation: number,
 ): string | undefined {
   if (isReady(latestCreated)) return latestCreated.metadata.name;
   const incumbent = revisions.find(({ metadata }) => metadata.name === current);
   // After a rollback by name, the Revisions that were rolled back from are newer, but are not successors.
   // Only gaining a Route tells of such a rollback. Losing the last one does not.
   const chosenAt = incumbent && routingState(incumbent) === "active" ? routingStateSince(incumbent) : 0;
+  // A Route also marks the incumbent late, or again. But only a generation with no Revision can have been a rollback.
+  const made = new Set(revisions.map(generationOf));
+  let lastGap = generation;
+  while (lastGap > 0 && made.has(lastGap)) lastGap--;
+  const rolledBackFrom = (revision: Revision): boolean =>
+    createdAt(revision) < chosenAt && generationOf(revision) < lastGap;
   const succeeds = (revision: Revision): boolean =>
-    !incumbent || (generationOf(revision) > generationOf(incumbent) && createdAt(revision) >= chosenAt);
+    !incumbent || (generationOf(revision) > generationOf(incumbent) && !rolledBackFrom(revision));
   const successors = revisions.filter(
     (revision) => isReady(revision) && !revision.metadata.deletionTimestamp && succeeds(revision),
   );

@@ -57,7 +57,8 @@ export const configuration = defineReconciler({
     const latestCreated = await ensureRevision(pass, configuration, revisions);
     conditions.set(READY, readinessFrom(latestCreated));
     status.latestCreatedRevisionName = latestCreated.metadata.name;
-    status.latestReadyRevisionName = latestReadyName(status.latestReadyRevisionName, latestCreated, revisions);
+    const number = revisionNumber(configuration);
+    status.latestReadyRevisionName = latestReadyName(status.latestReadyRevisionName, latestCreated, revisions, number);
 
     // Routes read the stored status, so its latest ready Revision is in use until the new status replaces it.
     const inUse = [

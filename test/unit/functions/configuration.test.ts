@@ -248,6 +248,17 @@ describe("latest created and latest ready", () =>
         revision(4, STARTING),
       ],
     },
+    "a Route that marks the latest ready again is no rollback, if each later generation has its Revision": {
+      objects: [
+        awaiting(3, 1),
+        revision(1, { annotations: { [ROUTING_MODIFIED]: ago(60) } }),
+        revision(2),
+        revision(3, STARTING),
+      ],
+      writes: [STATUS],
+      events: ["Normal LatestReadyUpdate"],
+      status: latestIs(3, 2),
+    },
     "when the latest ready is deleted, the newest ready one that is left stands in": {
       objects: [awaiting(4, 3), revision(), revision(2), revision(4, STARTING)],
       writes: [STATUS],

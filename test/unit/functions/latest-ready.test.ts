@@ -6,6 +6,7 @@ test.each([
   ["reserve", "app-00002"],
   ["active", "app-00001"],
 ])("when the incumbent has turned %s since a newer Revision was made, the latest ready is %s", (state, expected) => {
-  const revisions = [revision(1, unrouted(state, 1)), revision(2, { generation: 1 }), revision(3, STARTING)];
-  expect(latestReadyName("app-00001", revisions[2], revisions)).toBe(expected);
+  // Generation 3 has no Revision, so it may have been a rollback by name.
+  const revisions = [revision(1, unrouted(state, 1)), revision(2, { generation: 1 }), revision(4, STARTING)];
+  expect(latestReadyName("app-00001", revisions[2], revisions, 4)).toBe(expected);
 });
