@@ -12,7 +12,7 @@ import {
   tlsNotEnabled,
 } from "../../shared/reconcile/certificate.ts";
 import { applyChild } from "../../shared/reconcile/child.ts";
-import { ingressPending, ingressRules } from "../../shared/reconcile/ingress.ts";
+import { awaitsIngress, ingressPending, ingressRules } from "../../shared/reconcile/ingress.ts";
 import type { Pass } from "../../shared/reconcile/pass.ts";
 import { defineReconciler } from "../../shared/reconcile/reconciler.ts";
 import type { NetworkSettings } from "../../shared/settings/networking.ts";
@@ -36,8 +36,8 @@ export const domainMapping = defineReconciler({
   finalizer: { name: "domainmappings.serving.knative.dev", finalize: releaseDomain },
 
   async reconcile(pass, mapping, { status, conditions }) {
-    const { namespace, name: domain, generation } = mapping.metadata;
-    if (status.observedGeneration !== generation) conditions.set("IngressReady", ingressPending);
+    const { namespace, name: domain } = mapping.metadata;
+    if (awaitsIngress(mapping)) conditions.set("IngressReady", ingressPending);
     const live = await pass.api.get(Ingress, namespace, childNameOf(mapping));
     const liveHop = await pass.api.get(CoreService, namespace, hopNameOf(mapping));
     const { network } = await pass.settings();

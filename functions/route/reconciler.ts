@@ -11,7 +11,7 @@ import { trafficProblems } from "../../shared/api/traffic.ts";
 import { may } from "../../shared/function.ts";
 import { sameJson } from "../../shared/json.ts";
 import { applyChild } from "../../shared/reconcile/child.ts";
-import { ingressPending, ingressRules } from "../../shared/reconcile/ingress.ts";
+import { awaitsIngress, ingressPending, ingressRules } from "../../shared/reconcile/ingress.ts";
 import type { Pass } from "../../shared/reconcile/pass.ts";
 import { type Draft, defineReconciler } from "../../shared/reconcile/reconciler.ts";
 import { protectHosts, provisioning, pruneCertificates } from "./certificates.ts";
@@ -40,8 +40,8 @@ export const route = defineReconciler({
 
   async reconcile(pass, route, draft) {
     const { status, conditions, tidyUp } = draft;
-    const { namespace, name, generation } = route.metadata;
-    if (status.observedGeneration !== generation) conditions.set("IngressReady", ingressPending);
+    const { namespace, name } = route.metadata;
+    if (awaitsIngress(route)) conditions.set("IngressReady", ingressPending);
     // What this pass may overwrite is read before the targets, and the placeholders' labels, that decide it.
     const [settings, live, marked] = await Promise.all([
       pass.settings(),

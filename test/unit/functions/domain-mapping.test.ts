@@ -50,6 +50,14 @@ describe("its claim", () =>
       conditions: { Ready: "False DomainAlreadyClaimed: An administrator", ReferenceResolved: "Unknown" },
       status: { url: "http://shop.test" },
     },
+    "without one its Ingress is pending, even if the pass that observed the generation failed before it began": {
+      objects: [
+        mapping({ conditions: { Ready: "Unknown NewObservedGenFailure", IngressReady: "Unknown" } }),
+        service(),
+      ],
+      writes: [STATUS],
+      conditions: { Ready: "False DomainAlreadyClaimed", IngressReady: "Unknown IngressNotConfigured" },
+    },
     "another namespace's is never taken": {
       objects: [mapping(FRESH), claim("zoo"), service()],
       settings: AUTOCREATE,

@@ -86,6 +86,15 @@ describe("a bad target", () =>
       writes: [STATUS],
       conditions: { Ready: "Unknown RevisionMissing" },
     },
+    "its Ingress is pending, even if the pass that observed the generation failed before it began": {
+      objects: [
+        route({ conditions: { Ready: "Unknown NewObservedGenFailure", IngressReady: "Unknown" } }),
+        configuration({ status: latestIs(1, null), conditions: { Ready: "False RevisionFailed" } }),
+        revision(1, CRASHED),
+      ],
+      writes: [STATUS],
+      conditions: { Ready: "False RevisionMissing", IngressReady: "Unknown IngressNotConfigured" },
+    },
     "a deleted Configuration": obstructed("False ConfigurationMissing", route()),
     "a deleted latest ready Revision": obstructed("False RevisionMissing", route(), configuration()),
     "a missing pinned Revision": obstructed("False RevisionMissing", sending(latest(50), pinned(2, 50)), ...TARGET),
