@@ -7,7 +7,7 @@ import { outsideAgent, standalone } from "../shared/profile.ts";
 import { hasActivator } from "../shared/scaling/activator.ts";
 import type { KnapSettings } from "../shared/settings/knap.ts";
 import type { ActivatorOptions } from "./activator/activator.ts";
-import { type Replica, replicaRights, startReplica } from "./agent/replica.ts";
+import { replicaRights, startReplica } from "./agent/replica.ts";
 import { type Catalog, rightsByFunction } from "./catalog.ts";
 import { type Engine, type EngineOptions, startEngine } from "./engine.ts";
 import { admissionHandler } from "./http/admission.ts";
@@ -45,7 +45,6 @@ export interface RunnerOptions extends Omit<EngineOptions, "functions">, Catalog
 export interface Runner extends Engine {
   /** Whose activator serves the cluster. */
   activator: "here" | "agent" | "knative" | "none";
-  replica: Replica | undefined;
 }
 
 /** What one process that runs everything must be allowed, apart from registering admission. */
@@ -79,7 +78,6 @@ export async function startRunner(options: RunnerOptions): Promise<Runner> {
   return {
     queue: engine.queue,
     activator,
-    replica,
     async stop() {
       await engine.stop();
       await stopAdmission?.();

@@ -3,6 +3,7 @@ import { type Kind, type Resource, resourceName } from "../../shared/api/schema.
 import { ApiError, isUnserved, messageOf, UserError } from "../../shared/errors.ts";
 import type { StringMap } from "../../shared/json.ts";
 import type { ClusterApi } from "../../shared/port.ts";
+import { remove } from "../install/install.ts";
 
 /** A warning tells of something that could not be kept. */
 export type Outcome = "adopted" | "created" | "deleted" | "updated" | "warning";
@@ -69,8 +70,7 @@ export class Repairs {
   }
 
   async delete(kind: Kind, object: Resource): Promise<void> {
-    // By UID alone: a status that has changed since is no reason to keep it.
-    if (!this.#dryRun) await this.api.delete(kind, { metadata: { ...object.metadata, resourceVersion: undefined } });
+    if (!this.#dryRun) await remove(this.api, kind, object);
     this.#report("deleted", titleOf(kind, object));
   }
 

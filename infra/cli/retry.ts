@@ -9,6 +9,7 @@ import { Configuration, Revision, Route, Service } from "../../shared/api/servin
 import { SIDECAR_NAME } from "../../shared/api/sidecar.ts";
 import { ApiError, UserError } from "../../shared/errors.ts";
 import type { ClusterApi } from "../../shared/port.ts";
+import { remove } from "../install/install.ts";
 import { KubernetesClient } from "../kubernetes/client.ts";
 import { type KubeconfigOptions, loadKubeconfig } from "../kubernetes/kubeconfig.ts";
 import { printable } from "../terminal.ts";
@@ -115,11 +116,6 @@ async function restart(
     await remove(api, Pod, pod);
     say(`Deleted Pod "${pod.metadata.name}", which was not ready.`);
   }
-}
-
-/** The object of that UID, whatever has been written to it since. */
-function remove(api: ClusterApi, kind: Kind, { metadata }: Resource): Promise<void> {
-  return api.delete(kind, { metadata: { ...metadata, resourceVersion: undefined } });
 }
 
 async function request(api: ClusterApi, kind: Kind, { metadata: { namespace, name } }: Resource): Promise<void> {
