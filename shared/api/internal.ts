@@ -105,6 +105,8 @@ export function servicePort(protocol: string | undefined): { name: string; port:
 }
 
 export const REVISION_HEADER = "Knative-Serving-Revision";
+/** Only those who may read a Revision know its UID, so knap's activator takes it as proof that a route sent a request. */
+export const REVISION_UID_HEADER = "Knap-Revision-Uid";
 
 /** What a split appends, to tell the activator whose request it is. */
 export function revisionHeaders(namespace: string, revision: string): Record<string, string> {
