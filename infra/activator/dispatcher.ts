@@ -2,6 +2,7 @@ import { type PodFacts, type RevisionFacts, revisionKey } from "./facts.ts";
 import type { Arrival, Destination, Gate, Place, RevisionName } from "./gate.ts";
 import { Lane, type Road } from "./lane.ts";
 import { idOf, type Member } from "./members.ts";
+import { proves } from "./proof.ts";
 import type { Standing } from "./report.ts";
 
 /** How many requests may wait on one replica. One Revision cannot take all the room. */
@@ -32,8 +33,13 @@ export class Dispatcher implements Gate {
     return this.#lanes.get(key);
   }
 
-  knows(name: RevisionName): boolean {
-    return this.lane(revisionKey(name))?.revision !== undefined;
+  /** The pods that are being deleted or have ended, whether or not their Revision is still there. */
+  deletedPods(): PodFacts[] {
+    return [...this.#lanes.values()].flatMap((lane) => lane.deleted);
+  }
+
+  recognizes(name: RevisionName, uid: string): boolean {
+    return proves(uid, this.lane(revisionKey(name))?.revision?.uid ?? "");
   }
 
   enter(name: RevisionName, arrival: Arrival): Place | "unknown" | "full" {

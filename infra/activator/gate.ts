@@ -38,7 +38,8 @@ export interface Place {
 }
 
 export interface Gate {
-  knows(revision: RevisionName): boolean;
+  /** Whether there is such a Revision, and this is its UID. */
+  recognizes(revision: RevisionName, uid: string): boolean;
   /** "full" means that too many requests are waiting. */
   enter(revision: RevisionName, arrival: Arrival): Place | "unknown" | "full";
 }

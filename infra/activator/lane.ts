@@ -75,6 +75,10 @@ export class Lane {
     return this.#pods.filter(({ facts }) => facts.retiring).map(({ facts }) => facts.uid);
   }
 
+  get deleted(): PodFacts[] {
+    return [...this.#backends.values()].map(({ facts }) => facts).filter(({ deleted }) => deleted);
+  }
+
   /** Whether a new request would go to a pod at once. */
   get flowing(): boolean {
     return this.#waiting.size === 0 && this.#pods.some((pod) => this.#hasRoom(pod));
@@ -119,7 +123,7 @@ export class Lane {
     for (const { facts, share, open } of this.#backends.values()) {
       // Another replica may not have heard yet that a pod is being deleted.
       if (this.revision?.limit) claims[facts.uid] = Math.max(facts.deleted ? 0 : share, open);
-      if (facts.retiring && open === 0) drained.push(facts.uid);
+      if ((facts.retiring || facts.deleted) && open === 0) drained.push(facts.uid);
     }
   }
 

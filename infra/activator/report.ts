@@ -21,7 +21,7 @@ export const report = z.object({
   loads: z.record(z.string(), load),
   /** By UID, for pods with a concurrency limit: how many requests this replica has there, or may send. */
   claims: z.record(z.string(), count),
-  /** The UIDs of the retiring pods on which it has no request. */
+  /** The UIDs of the pods, retiring or being deleted, on which it has no request. */
   drained: z.array(z.string()),
 });
 export type Report = z.infer<typeof report>;

@@ -1,4 +1,6 @@
+import { REVISION_UID_HEADER } from "../../../shared/api/internal.ts";
 import type { RevisionName } from "../gate.ts";
+import { proves } from "../proof.ts";
 
 /** Names and values in turn, as they were sent. */
 export type RawHeaders = string[];
@@ -17,6 +19,8 @@ const NEVER_DROPPED = new Set(["host", "content-length", "transfer-encoding"]);
 const PLAIN_CONNECTION = /^(?:keep-alive|close)$/i;
 const CHUNKED = /(?:^|[\s,])chunked$/i;
 const TRAILERS = /(?:^|,)\s*trailers\s*(?:,|$)/i;
+const UID_HEADER = REVISION_UID_HEADER.toLowerCase();
+const HOPS = /^(\d{1,6}) (.+)$/;
 const TOKEN = /^[\w!#$%&'*+.^`|~-]+$/;
 
 /** What a request's headers say to the proxy, in either protocol. */
@@ -25,12 +29,13 @@ export class RequestHead {
   private kept: RawHeaders = [];
   host: string | undefined;
   hostCount = 0;
-  hops = 0;
+  uid = "";
   chunked = false;
   length: string | undefined;
   private namespace: string | undefined;
   private name: string | undefined;
   private namings = 0;
+  private claimedHops = "";
   private probe = false;
   private hash: string | undefined;
   private hasForwarded = false;
@@ -57,7 +62,13 @@ export class RequestHead {
 
   get revision(): RevisionName | undefined {
     const { namespace, name } = this;
-    return this.namings === 2 && namespace && name ? { namespace, name } : undefined;
+    return this.namings === 3 && namespace && name && this.uid ? { namespace, name } : undefined;
+  }
+
+  /** A gateway lets a client's own `Knap-Hops` through, so a replica adds the UID, which no client knows. */
+  get hops(): number {
+    const match = HOPS.exec(this.claimedHops);
+    return match && proves(match[2] ?? "", this.uid) ? Number(match[1]) : 0;
   }
 
   get probeHash(): string | undefined {
@@ -65,8 +76,8 @@ export class RequestHead {
   }
 
   towardsReplica({ namespace, name }: RevisionName): RawHeaders {
-    const hops = String(this.hops + 1);
-    return [...this.kept, "Knative-Serving-Namespace", namespace, "Knative-Serving-Revision", name, "Knap-Hops", hops];
+    const naming = ["Knative-Serving-Namespace", namespace, "Knative-Serving-Revision", name];
+    return [...this.kept, ...naming, REVISION_UID_HEADER, this.uid, "Knap-Hops", `${this.hops + 1} ${this.uid}`];
   }
 
   towardsPod(peer: string | undefined): RawHeaders {
@@ -101,8 +112,15 @@ export class RequestHead {
         this.name = value;
         this.namings++;
         return false;
+      case UID_HEADER:
+        this.uid = value;
+        this.namings++;
+        return false;
+      case "k-network-hash":
+        this.hash = value;
+        return false;
       case "knap-hops":
-        this.hops = /^\d{1,6}$/.test(value) ? Number(value) : 0;
+        this.claimedHops = value;
         return false;
       case ":authority":
         this.host = value;
@@ -125,9 +143,6 @@ export class RequestHead {
     switch (lower) {
       case "k-network-probe":
         this.probe = value === "probe";
-        break;
-      case "k-network-hash":
-        this.hash = value;
         break;
       case "forwarded":
         this.hasForwarded = true;

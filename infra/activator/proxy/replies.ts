@@ -16,7 +16,6 @@ function refusal(status: number, cause: string, headers: Record<string, string> 
 
 export const MALFORMED = refusal(400, "The request is malformed and cannot be forwarded.");
 export const UNKNOWN = refusal(404, "The request names no known Revision.");
-export const AMBIGUOUS = refusal(404, "The host and the headers name different Revisions.");
 export const NO_CONNECT = refusal(501, "CONNECT is not supported.");
 export const NO_ANSWER = refusal(502, "The application gave no valid answer.");
 export const FULL = refusal(503, "Too many requests are waiting for the Revision.", { "retry-after": "1" });

@@ -35,9 +35,16 @@ describe("holding requests", () => {
     const { dispatcher } = serving(0, [pod("p")]);
     expect(send(dispatcher, { to: { ...APP, namespace: "other" } }).refused).toBe("unknown");
     dispatcher.setRevision(KEY, undefined);
-    expect([dispatcher.knows(APP), send(dispatcher).refused]).toEqual([false, "unknown"]);
+    expect([dispatcher.recognizes(APP, "revision"), send(dispatcher).refused]).toEqual([false, "unknown"]);
     dispatcher.setPod(KEY, "p", undefined);
     expect(dispatcher.lane(KEY)).toBeUndefined();
+  });
+
+  test("a Revision is recognized only by its own UID", () => {
+    const { dispatcher } = serving(0, []);
+    const guesses = ["revision", "revisiom", "rev", ""];
+    expect(guesses.filter((uid) => dispatcher.recognizes(APP, uid))).toEqual(["revision"]);
+    expect(guesses.filter((uid) => dispatcher.recognizes({ ...APP, name: "absent" }, uid))).toEqual([]);
   });
 
   test("those that wait for a Revision are turned away when it is deleted", () => {
@@ -120,14 +127,18 @@ describe("choosing a pod", () => {
     expect(request.at).toBe("p");
   });
 
-  test("a retiring pod is reported as drained once its last request has ended", () => {
-    const { dispatcher, setPod, sendMany } = serving(0, [pod("p")]);
-    const [request] = sendMany(1);
-    setPod(pod("p", { retiring: true }));
-    expect(dispatcher.standing().drained).toEqual([]);
-    request.end();
-    expect(dispatcher.standing().drained).toEqual(["p"]);
-  });
+  test.for([{ retiring: true }, { deleted: true }])(
+    "a pod with %o is drained once its last request has ended",
+    (facts) => {
+      const { dispatcher, setPod, sendMany } = serving(0, [pod("p")]);
+      const [request] = sendMany(1);
+      setPod(pod("p", facts));
+      expect(dispatcher.deletedPods().map(({ uid }) => uid)).toEqual(facts.deleted ? ["p"] : []);
+      expect(dispatcher.standing().drained).toEqual([]);
+      request.end();
+      expect(dispatcher.standing().drained).toEqual(["p"]);
+    },
+  );
 });
 
 describe("sharing a limit", () => {

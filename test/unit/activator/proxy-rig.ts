@@ -9,8 +9,13 @@ import { listen } from "../../../infra/http/json-server.ts";
 import { createLog } from "../../../infra/log.ts";
 
 export const LOOPBACK = "127.0.0.1";
-export const NAMED = { "knative-serving-namespace": "shop", "knative-serving-revision": "cart" };
-export const NAMED_LINES = "Knative-Serving-Namespace: shop\r\nKnative-Serving-Revision: cart\r\n";
+export const NAMED = {
+  "knative-serving-namespace": "shop",
+  "knative-serving-revision": "cart",
+  "knap-revision-uid": "cart-uid",
+};
+export const NAMED_LINES =
+  "Knative-Serving-Namespace: shop\r\nKnative-Serving-Revision: cart\r\nKnap-Revision-Uid: cart-uid\r\n";
 export const ignore = () => {};
 
 export const until = (check) => vi.waitFor(check, { timeout: 20_000, interval: 5 });
@@ -46,9 +51,8 @@ export async function deadPod() {
 /** A proxy whose gate gives each request the destinations in turn, and then keeps it waiting. */
 export async function rig(destinations, { responseMs = 60_000, idleMs = 0, full = false } = {}) {
   const places = [];
-  const knows = ({ namespace, name }) => namespace === "shop" && ["cart", "till"].includes(name);
+  const recognizes = ({ namespace, name }, uid) => namespace === "shop" && uid === `${name}-uid`;
   const enter = (revision, arrival) => {
-    if (!knows(revision)) return "unknown";
     if (full) return "full";
     const place = {
       revision,
@@ -69,7 +73,7 @@ export async function rig(destinations, { responseMs = 60_000, idleMs = 0, full 
     return place;
   };
   const options = { address: LOOPBACK, ports: { http1: 0, h2c: 0 }, log: createLog("silent") };
-  const proxy = await startProxy({ gate: { knows, enter }, ...options });
+  const proxy = await startProxy({ gate: { recognizes, enter }, ...options });
   onTestFinished(() => proxy.close());
   let session = null;
   return {

@@ -69,27 +69,25 @@ describe.each(protocols)("$protocol", ({ protocol, pod, open, answer, body, leav
     await until(() => expect(target.sockets[0].destroyed).toBe(true));
   });
 
-  test.each([
-    ["its full host", { ...unnamed, [host]: `${revisionHost("till")}:80` }, "till"],
-    ["a host and headers that agree", { [host]: revisionHost("cart") }, "cart"],
-    ["headers, when the host is a Route's", { [host]: revisionHost("route") }, "cart"],
-    ["headers, when the host is short", { [host]: "till.shop" }, "cart"],
-  ])("a Revision is named by %s", async (_name, headers, name) => {
+  test("the headers name the Revision, whatever the host", async () => {
     const proxy = await rig([await pod(echo)]);
-    expect((await get(proxy, headers)).status).toBe(200);
-    expect(proxy.places[0].revision).toEqual({ namespace: "shop", name });
+    expect((await get(proxy, { [host]: revisionHost("till") })).status).toBe(200);
+    expect(proxy.places[0].revision).toEqual({ namespace: "shop", name: "cart" });
   });
 
   test.each([
-    ["a host and headers that disagree", { [host]: revisionHost("till") }],
-    ["a short host", { ...unnamed, [host]: "cart.shop" }],
-    ["a longer host", { ...unnamed, [host]: `${revisionHost("cart")}.example.com` }],
-    ["an unknown Revision", { "knative-serving-revision": "other" }],
-    ["a repeated header", { "knative-serving-revision": ["till", "cart"] }],
-    ["one header of the two", { "knative-serving-namespace": [] }],
+    ["a Revision's host alone", { ...unnamed, [host]: revisionHost("cart") }],
+    ["another Revision's name", { "knative-serving-revision": "till" }],
+    ["a repeated name", { "knative-serving-revision": ["till", "cart"] }],
+    ["a repeated name in place of the namespace", { ...unnamed, "knative-serving-revision": ["cart", "cart"] }],
+    ["no namespace", { "knative-serving-namespace": [] }],
+    ["no UID", { "knap-revision-uid": [] }],
+    ["a wrong UID", { "knap-revision-uid": "till-uid" }],
+    ["a repeated UID", { "knap-revision-uid": ["cart-uid", "cart-uid"] }],
+    ["a probe with no UID", { "knap-revision-uid": [], "k-network-probe": "probe", "k-network-hash": "abc" }],
   ])("%s gives 404", async (_name, headers) => {
     const proxy = await rig([]);
-    expect(await get(proxy, headers)).toMatchObject({ status: 404, body: expect.stringMatching(/^.*Revision.*\n$/) });
+    expect(await get(proxy, headers)).toMatchObject({ status: 404, body: "The request names no known Revision.\n" });
     expect(proxy.places).toEqual([]);
   });
 
@@ -99,7 +97,7 @@ describe.each(protocols)("$protocol", ({ protocol, pod, open, answer, body, leav
     expect(await answer(request)).toMatchObject({ status: 503, headers: { "retry-after": "1" } });
   });
 
-  test("an ingress probe is answered without the gate", async () => {
+  test("an ingress probe takes no place", async () => {
     const proxy = await rig([]);
     const probed = await get(proxy, { "k-network-probe": "probe", "k-network-hash": "abc" });
     expect(probed).toMatchObject({ status: 200, headers: { "k-network-hash": "abc" } });
@@ -111,7 +109,8 @@ describe.each(protocols)("$protocol", ({ protocol, pod, open, answer, body, leav
     const seen = await seenBy(proxy, {
       [host]: "cart.example",
       te: "trailers",
-      "knap-hops": "-3",
+      "knap-hops": "3 a-guess",
+      "k-network-hash": "abc",
       "x-forwarded-for": "192.0.2.1, 2001:db8::1",
       "x-forwarded-host": "shop.example:8443",
       "x-forwarded-proto": "https",
@@ -122,18 +121,19 @@ describe.each(protocols)("$protocol", ({ protocol, pod, open, answer, body, leav
       "x-forwarded-for": "192.0.2.1, 2001:db8::1, 127.0.0.1",
       forwarded: 'for=192.0.2.1;host="shop.example:8443";proto=https, for="[2001:db8::1]", for=127.0.0.1',
     });
-    expect(Object.keys(seen).filter((name) => name.startsWith("kna"))).toEqual([]);
+    expect(Object.keys(seen).filter((name) => /^(kna|k-)/.test(name))).toEqual([]);
     expect(proxy.places[0].arrival.hops).toBe(0);
     expect((await seenBy(proxy, { forwarded: "for=_hidden" })).forwarded).toBe("for=_hidden");
   });
 
   test("a replica is told the Revision and the hops, and nothing else", async () => {
     const proxy = await rig([{ ...(await pod(showHeaders)), replica: true }]);
-    const seen = await seenBy(proxy, { ...unnamed, [host]: revisionHost("till"), "knap-hops": "1" });
+    const seen = await seenBy(proxy, { "knap-hops": "1 cart-uid" });
     expect(seen).toMatchObject({
       "knative-serving-namespace": "shop",
-      "knative-serving-revision": "till",
-      "knap-hops": "2",
+      "knative-serving-revision": "cart",
+      "knap-revision-uid": "cart-uid",
+      "knap-hops": "2 cart-uid",
     });
     expect(Object.keys(seen).filter((name) => name.includes("forwarded"))).toEqual([]);
     expect(proxy.places[0].arrival.hops).toBe(1);
