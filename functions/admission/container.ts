@@ -1,3 +1,4 @@
+import { HELPER_NAME } from "../../shared/api/helper.ts";
 import type { Container, PodSpec, Volume } from "../../shared/api/pod.ts";
 import { type Problem, problem, within } from "../../shared/api/problems.ts";
 import { parseImageReference } from "../../shared/text/image.ts";
@@ -5,8 +6,8 @@ import { parseQuantity } from "../../shared/text/numbers.ts";
 import { probeProblems } from "./probes.ts";
 import { exactlyOne, idProblems, oneOf } from "./rules.ts";
 
-// What Knative's sidecar uses.
-const RESERVED_NAME = "queue-proxy";
+// What Knative's sidecar and knap's helper use.
+const RESERVED_NAMES = ["queue-proxy", HELPER_NAME];
 const RESERVED_PORTS = [8008, 8012, 8013, 8022, 9090, 9091];
 const RESERVED_PATHS = ["/", "/dev", "/dev/log"];
 const IDENTITY_VARIABLES = ["K_SERVICE", "K_CONFIGURATION", "K_REVISION"];
@@ -16,7 +17,7 @@ export type Role = "serving" | "sidecar" | "init";
 /** Paths are relative to the container. */
 export function* containerProblems(container: Container, role: Role, { volumes = [] }: PodSpec): Iterable<Problem> {
   const { name, image, securityContext = {} } = container;
-  if (name === RESERVED_NAME) yield problem("name", `"${name}" is reserved`);
+  if (name && RESERVED_NAMES.includes(name)) yield problem("name", `"${name}" is reserved`);
   if (!image) yield problem("image", "is required");
   else if (!parseImageReference(image))
     yield problem("image", `"${image}" is not an image reference such as example.com/app:1`);

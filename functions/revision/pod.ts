@@ -5,12 +5,10 @@ import type { Revision } from "../../shared/api/serving.ts";
 import { matchesLabels } from "../../shared/json.ts";
 import type { Profile } from "../../shared/profile.ts";
 import type { Settings } from "../../shared/settings/settings.ts";
-import { probedByKubelet } from "./probes.ts";
+import { withHelper } from "./helper.ts";
 import { withSidecar } from "./sidecar.ts";
 
 const DEFAULT_PORT = 8080;
-/** Long enough for activators and gateways to learn that a pod is going. */
-const LINGER_SECONDS = 5;
 
 /** The pod of a defaulted Revision whose status has its images' digests. */
 export function buildPodSpec(
@@ -41,23 +39,8 @@ export function buildPodSpec(
       given.runtimeClassName ??
       (runtimeClasses.find(({ selector }) => matchesLabels(revision.metadata.labels, selector))?.name || undefined),
   };
-  const shaped =
-    shape === "sidecar"
-      ? withSidecar(pod, port, revision, settings)
-      : { ...pod, containers: containers.map((container) => withoutSidecar(container, port, timeoutSeconds)) };
-  return { ...shaped, terminationGracePeriodSeconds: timeoutSeconds };
-}
-
-function withoutSidecar(
-  container: Container,
-  port: number,
-  timeoutSeconds: number = LINGER_SECONDS,
-): Container & { lifecycle: object } {
-  return {
-    ...(container.ports?.length ? probedByKubelet(container, port) : container),
-    // Kubernetes refuses a sleep that is longer than the pod's grace period.
-    lifecycle: { preStop: { sleep: { seconds: Math.min(LINGER_SECONDS, timeoutSeconds) } } },
-  };
+  if (shape === "bare") return withHelper(pod, port, revision, settings);
+  return { ...withSidecar(pod, port, revision, settings), terminationGracePeriodSeconds: timeoutSeconds };
 }
 
 /** `port` is given for the container that serves. */

@@ -1,4 +1,4 @@
-import { type Container, PROBE_FIELDS, type Probe } from "../../shared/api/pod.ts";
+import type { Probe } from "../../shared/api/pod.ts";
 
 const LOOPBACK = "127.0.0.1";
 
@@ -13,17 +13,6 @@ export function aimedAt(servingPort: number, probe: Probe): Probe {
     tcpSocket: tcpSocket && { ...tcpSocket, port: port(tcpSocket.port) },
     grpc: grpc && { ...grpc, port: port(grpc.port) },
   };
-}
-
-/** The serving container of a pod with no sidecar. */
-export function probedByKubelet(given: Container, port: number): Container {
-  const container = { ...given };
-  for (const field of PROBE_FIELDS) container[field] = given[field] && aimedAt(port, given[field]);
-  // Without a period Knative probes as fast as it can, which for a kubelet is once a second.
-  if (container.readinessProbe && !container.readinessProbe.periodSeconds) {
-    container.readinessProbe = { ...container.readinessProbe, periodSeconds: 1, failureThreshold: 10 };
-  }
-  return container;
 }
 
 /** A readiness probe as the sidecar reads it, with its fields in the order that Knative writes them. */

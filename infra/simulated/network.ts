@@ -41,6 +41,7 @@ export async function startSimulatedNetwork(api: ClusterApi): Promise<SimulatedN
     locate: (ip, port) => ({ host: LOOPBACK, port: ip === ACTIVATOR_IP ? port : podPort }),
     // The simulated kubelet's word is all there is to a pod.
     probe: async () => false,
+    release: async () => {},
   };
   return {
     activator: { ip: ACTIVATOR_IP, address: LOOPBACK, ports: portsFrom(0), network },

@@ -1,6 +1,9 @@
-// config-knap holds the switches that Knative does not have. Each one widens knap's rights, so `knap install` reads it too.
+// config-knap holds the settings that Knative does not have. Some widen knap's rights, so `knap install` reads it too.
 import { z } from "zod";
+import { DEFAULT_HELPER_IMAGE } from "../api/helper.ts";
 import { type Kind, resourceFields } from "../api/schema.ts";
+import { parseImageReference } from "../text/image.ts";
+import { canonicalQuantity } from "../text/numbers.ts";
 import type { Reader } from "./reader.ts";
 
 const anyObject = z.looseObject(resourceFields);
@@ -10,7 +13,15 @@ export interface KnapSettings {
   readPullSecrets: boolean;
   /** The kinds that a build may be. */
   buildKinds: Kind<AnyObject>[];
+  helperImage: string;
+  /** Amounts that take the place of the helper's usual ones. */
+  helperResources: HelperResources;
 }
+
+const quantity = z.string().transform(canonicalQuantity).pipe(z.string());
+const amounts = z.strictObject({ cpu: quantity, memory: quantity, "ephemeral-storage": quantity }).partial();
+const helperResources = z.strictObject({ requests: amounts, limits: amounts }).partial();
+export type HelperResources = z.infer<typeof helperResources>;
 
 const buildKind = z.strictObject({
   apiVersion: z.string().regex(/^([a-z0-9.-]+\/)?v[a-z0-9]+$/),
@@ -30,5 +41,14 @@ export function readKnap(map: Reader): KnapSettings {
       plural: plural ?? `${kind.kind.toLowerCase()}s`,
       schema: anyObject,
     })),
+    helperImage: map.value("helper-image", DEFAULT_HELPER_IMAGE, "an image such as example.com/busybox:1", (text) =>
+      parseImageReference(text) ? text : undefined,
+    ),
+    helperResources: map.yaml(
+      "helper-resources",
+      {},
+      helperResources,
+      "{requests: {cpu: 50m}, limits: {memory: 64Mi}}",
+    ),
   };
 }

@@ -2,7 +2,7 @@
 # A real one-node Kubernetes cluster inside its own network namespace (root, Linux).
 #   cluster.sh missing              print the Debian packages that it needs and this machine lacks
 #   cluster.sh up DIR               etcd, API server, controller manager, scheduler, containerd, kubelet, kube-proxy, DNS
-#   cluster.sh images DIR           load dev.local/hello:1, dev.local/hello:2 and dev.local/crash:1; no registry needed
+#   cluster.sh images DIR           load dev.local/hello:1, hello:2, crash:1 and busybox:1; no registry needed
 #   cluster.sh node-image DIR NODE  load dev.local/node:1: the program NODE on PATH, and the test application /app.mjs
 #   cluster.sh programs DIR FILE... load each static program as dev.local/NAME:1
 #   cluster.sh run DIR COMMAND...   run a command inside it, with KUBECONFIG set
@@ -64,6 +64,12 @@ images() {
     image "dev.local/hello:$version" "$root" '["/busybox","sh","/serve"]' 65532
   done
   image dev.local/crash:1 "$root" '["/busybox","false"]' 65532
+
+  # The helper's image, also under its default name.
+  root=$dir/busybox; install -D /bin/busybox "$root/bin/busybox"
+  /bin/busybox --list | grep -vx busybox | while read -r applet; do ln -sf busybox "$root/bin/$applet"; done
+  chmod -R a+rX "$root"; image dev.local/busybox:1 "$root" '["sh"]'
+  ctr_ images tag --force dev.local/busybox:1 docker.io/library/busybox:1 >/dev/null
 }
 
 node_image() {

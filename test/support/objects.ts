@@ -1,5 +1,6 @@
 // The objects of one Service, "app" in the namespace "shop", as they are once it is Ready. They are spelt out,
 // not made by the code under test, so a pass that writes nothing to one agrees with every field of it.
+import { ANSWER, MAIN, unexpanded } from "../../functions/revision/helper-script.ts";
 import { Certificate, ClusterDomainClaim, DomainMapping } from "../../shared/api/domains.ts";
 import { HTTPRoute } from "../../shared/api/gateway.ts";
 import { Ingress, PodAutoscaler, ServerlessService } from "../../shared/api/internal.ts";
@@ -240,7 +241,7 @@ export const podContainer = (more = {}) => ({
     { name: "K_CONFIGURATION", value: "app" },
     { name: "K_SERVICE", value: "app" },
   ],
-  lifecycle: { preStop: { sleep: { seconds: 5 } } },
+  lifecycle: { preStop: { httpGet: { path: "/drain", port: 8022, scheme: "HTTP" } } },
   ports: [{ containerPort: 8080, name: "user-port", protocol: "TCP" }],
   readinessProbe: {
     tcpSocket: { port: 8080 },
@@ -250,6 +251,31 @@ export const podContainer = (more = {}) => ({
   terminationMessagePath: "/dev/termination-log",
   terminationMessagePolicy: "FallbackToLogsOnError",
   ...more,
+});
+
+const helperContainer = () => ({
+  name: "knap-helper",
+  image: "busybox:1",
+  imagePullPolicy: "IfNotPresent",
+  command: ["sh", "-c", unexpanded(MAIN)],
+  env: [
+    { name: "POD_UID", valueFrom: { fieldRef: { apiVersion: "v1", fieldPath: "metadata.uid" } } },
+    { name: "PORT_HEX", value: "1F90" },
+    { name: "DRAIN_SECONDS", value: "301" },
+    { name: "ANSWER", value: unexpanded(ANSWER) },
+  ],
+  ports: [{ containerPort: 8022, name: "knap-helper", protocol: "TCP" }],
+  resources: { requests: { cpu: "10m", memory: "8Mi" }, limits: { memory: "32Mi" } },
+  securityContext: {
+    allowPrivilegeEscalation: false,
+    capabilities: { drop: ["ALL"] },
+    readOnlyRootFilesystem: true,
+    runAsNonRoot: true,
+    runAsUser: 65532,
+    seccompProfile: { type: "RuntimeDefault" },
+  },
+  terminationMessagePath: "/dev/termination-log",
+  terminationMessagePolicy: "FallbackToLogsOnError",
 });
 
 const podAffinityTerm = {
@@ -279,13 +305,13 @@ export const deployment = (patch?) =>
             affinity: {
               podAntiAffinity: { preferredDuringSchedulingIgnoredDuringExecution: [{ weight: 100, podAffinityTerm }] },
             },
-            containers: [podContainer()],
+            containers: [podContainer(), helperContainer()],
             dnsPolicy: "ClusterFirst",
             enableServiceLinks: false,
             restartPolicy: "Always",
             schedulerName: "default-scheduler",
             securityContext: {},
-            terminationGracePeriodSeconds: 300,
+            terminationGracePeriodSeconds: 305,
           },
         },
       },

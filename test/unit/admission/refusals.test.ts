@@ -130,6 +130,7 @@ describe("a container", () => {
     ["image", { image: undefined }],
     ["image", { image: "Not An Image" }],
     ["name", { name: "queue-proxy" }],
+    ["name", { name: "knap-helper" }],
     ["terminationMessagePolicy", { terminationMessagePolicy: "Logs" }],
     ["ports.containerPort", { ports: [{ containerPort: 8008 }] }],
     ["ports", { ports: [{ name: "web", containerPort: 80 }] }],

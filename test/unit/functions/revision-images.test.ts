@@ -68,7 +68,12 @@ describe("an image's tag", () =>
         [DEPLOYMENT]: {
           spec: {
             template: {
-              spec: { containers: [{ image: `reg.test/nginx@${DIGEST}`, imagePullPolicy: "IfNotPresent" }] },
+              spec: {
+                containers: [
+                  { image: `reg.test/nginx@${DIGEST}`, imagePullPolicy: "IfNotPresent" },
+                  { image: "busybox:1" },
+                ],
+              },
             },
           },
         },

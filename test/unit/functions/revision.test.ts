@@ -59,12 +59,15 @@ describe("a new Revision", () =>
             readinessProbe: { tcpSocket: { port: 3000 } },
             livenessProbe: { httpGet: { path: "/up", port: 3000, scheme: "HTTP" }, periodSeconds: 10 },
           },
+          { name: "knap-helper" },
         ],
       }),
     ),
     "keeps a readiness period that the user chose": made(
       running(container({ readinessProbe: { grpc: { port: 9000 }, periodSeconds: 5 } })),
-      podSpec({ containers: [{ readinessProbe: { grpc: { port: 9000 }, periodSeconds: 5, failureThreshold: 3 } }] }),
+      podSpec({
+        containers: [{ readinessProbe: { grpc: { port: 9000 }, periodSeconds: 5, failureThreshold: 3 } }, {}],
+      }),
     ),
     "speaks h2c when its port is so named": made(running(container({ ports: [{ name: "h2c" }] })), {
       [AUTOSCALER]: { spec: { protocolType: "h2c" } },
@@ -75,12 +78,9 @@ describe("a new Revision", () =>
         containers: [
           { ports: undefined, imagePullPolicy: "Always", env: [{ name: "K_REVISION" }, {}, {}] },
           { env: [{ name: "PORT" }, {}, {}, {}] },
+          { name: "knap-helper" },
         ],
       }),
-    ),
-    "has every container linger before SIGTERM, within its timeout": made(
-      { spec: { timeoutSeconds: 3, containers: [{ name: "helper", image: "helper" }, container({ ports: [{}] })] } },
-      podSpec({ containers: Array(2).fill({ lifecycle: exactly({ preStop: { sleep: { seconds: 3 } } }) }) }),
     ),
     "spells out the defaults of volumes": made(
       { spec: { volumes: [{ name: "keys", secret: { secretName: "keys" } }] } },
@@ -88,7 +88,7 @@ describe("a new Revision", () =>
     ),
     "leaves out what the API server would drop": made(
       running(container({ volumeMounts: [{ name: "scratch", mountPath: "/tmp", readOnly: false }] })),
-      podSpec({ containers: [{ volumeMounts: [{ mountPath: "/tmp", readOnly: undefined }] }] }),
+      podSpec({ containers: [{ volumeMounts: [{ mountPath: "/tmp", readOnly: undefined }] }, {}] }),
     ),
     "starts at its initial scale, and tells only the autoscaler how it scales": made(
       { annotations: scale("initial-scale", "3"), spec: { containerConcurrency: 5 } },
@@ -144,7 +144,7 @@ describe("its children", () =>
         autoscaler(),
       ],
       writes: [`update ${DEPLOYMENT}`],
-      after: { [DEPLOYMENT]: { spec: { replicas: 4, template: running({ image: "hello:1" }) } } },
+      after: { [DEPLOYMENT]: { spec: { replicas: 4, template: running({ image: "hello:1" }, {}) } } },
     },
     "losing its Route makes it unreachable, and restarts no pod": {
       objects: [revision(1, unrouted()), deployment(), autoscaler()],
