@@ -8,6 +8,7 @@ import { checkedClusterName, profileNamed } from "../environment.ts";
 import { installActivatorService } from "../install/activator.ts";
 import { agentIsTerraforms, agentParts } from "../install/agent.ts";
 import { requireFitCluster } from "../install/fitness.ts";
+import { mirroredHelperImage } from "../install/helper-image.ts";
 import { INSTALLATION_RIGHTS, install as installBase, installParts, type Report } from "../install/install.ts";
 import { requireRights } from "../install/preflight.ts";
 import { planHandback, planTakeover, type Step } from "../install/takeover.ts";
@@ -28,6 +29,7 @@ interface ClusterOptions extends KubeconfigOptions {
 interface Switches {
   readPullSecrets?: boolean;
   buildKind?: object[];
+  helperImage?: string;
 }
 
 interface AgentOptions {
@@ -57,7 +59,9 @@ export async function install(options: ClusterOptions & Switches & AgentOptions)
   if (options.agent && profile.inAgent.length === 0)
     throw new UserError(`The profile ${profile.name} uses Knative's activator and autoscaler, and needs no --agent.`);
   const client = new KubernetesClient(loadKubeconfig(options));
-  await installWith(client, options, printOutcome);
+  const mirrored = options.helperImage ? undefined : await mirroredHelperImage(client, options.agentImage);
+  await installWith(client, { helperImage: mirrored, ...options }, printOutcome);
+  if (mirrored) console.log(`Pods will take their helper from ${mirrored}. Name another image with --helper-image.`);
   if (options.agent) await installAgent(client, profile, options);
   console.log(`Installed in ${client.connection.server}. Next: knap run --profile ${profile.name} --advertise IP`);
 }
@@ -75,13 +79,14 @@ async function installAgent(client: KubernetesClient, profile: Profile, options:
 
 async function installWith(
   client: KubernetesClient,
-  { readPullSecrets, buildKind }: Switches,
+  { readPullSecrets, buildKind, helperImage }: Switches,
   report: Report,
 ): Promise<void> {
   await requireRights(client, INSTALLATION_RIGHTS, "Install with an administrator's.");
   const data = definedEntries({
     "read-pull-secrets": readPullSecrets?.toString(),
     "build-kinds": buildKind && JSON.stringify(buildKind),
+    "helper-image": helperImage,
   });
   await installBase(
     client,

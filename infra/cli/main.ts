@@ -12,7 +12,15 @@ import {
   outputOption,
   withExamples,
 } from "./habits.ts";
-import { parseAddress, parseBuildKind, parseCount, parseFunctionUrl, parseInterval, parsePort } from "./options.ts";
+import {
+  parseAddress,
+  parseBuildKind,
+  parseCount,
+  parseFunctionUrl,
+  parseImage,
+  parseInterval,
+  parsePort,
+} from "./options.ts";
 
 const INTERRUPTED = 130;
 
@@ -91,6 +99,7 @@ installingCommand("install")
   .addOption(
     new Option("--agent-replicas <count>", "its replicas").argParser(parseCount).default(2).implies({ agent: true }),
   )
+  .option("--helper-image <image>", "a busybox image for the helper in each pod", parseImage)
   .action(async (options) => (await import("./commands.ts")).install(options));
 
 clusterCommand("run")

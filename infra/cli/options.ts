@@ -1,5 +1,6 @@
 import { isIP } from "node:net";
 import { InvalidArgumentError } from "commander";
+import { parseImageReference } from "../../shared/text/image.ts";
 import { parseDuration, parseInteger } from "../../shared/text/numbers.ts";
 
 export function parseAddress(text: string): string {
@@ -36,4 +37,9 @@ export function parseBuildKind(text: string, earlier: object[] = []): object[] {
   const [, apiVersion, kind] = /^((?:[a-z0-9.-]+\/)?v[a-z0-9]+)\/([A-Z][A-Za-z0-9]*)$/.exec(text) ?? [];
   if (kind) return [...earlier, { apiVersion, kind }];
   throw new InvalidArgumentError("Give an API version and a kind, such as batch/v1/Job.");
+}
+
+export function parseImage(text: string): string {
+  if (!parseImageReference(text)) throw new InvalidArgumentError("Give an image such as example.com/busybox:1.");
+  return text;
 }
