@@ -36,6 +36,8 @@ export interface Trigger {
   optional?: boolean;
   /** Applied to both the old and the new version, so that a removed label still wakes whoever relied on it. */
   always: Mapper[];
+  /** For any change that may be more than one of status. */
+  respecified?: Mapper[];
   created?: Mapper[];
   deleted?: Mapper[];
   /** This function hears of progress from another kind too, and needs these changes only when something is wrong. */
@@ -80,6 +82,8 @@ const itsRouteIfManual: Mapper = (object) => (isManual(object) ? itself("route")
 // A DomainMapping names its target, and a claim its namespace, in a spec, which no watch sees.
 const mappingsThatMissATarget: Mapper = ({ metadata }) => [sweepKey("address-created", metadata.namespace)];
 const mappingsThatHaveATarget: Mapper = ({ metadata }) => [sweepKey("address-deleted", metadata.namespace)];
+const mappingsThatCopyIt: Mapper = (ingress) =>
+  isKind(Route, controllerOf(ingress) ?? {}) ? [sweepKey("routing-changed", ingress.metadata.namespace)] : [];
 const mappingsOfItsDomain: Mapper = () => [sweepKey("claim-changed")];
 
 const usersOfAWildcard: Mapper = ({ metadata }) =>
@@ -129,11 +133,14 @@ export const TRIGGERS: readonly Trigger[] = [
   },
   child(PodAutoscaler, itself("pod-autoscaler")),
   child(ServerlessService, itself("serverless-service")),
-  child(Ingress, itself("ingress")),
+  {
+    ...child(Ingress, itself("ingress"), namedByLabel(LABEL.mappedRoute, "route")),
+    respecified: [mappingsThatCopyIt],
+  },
   {
     kind: DomainMapping,
     always: [itself("domain-mapping")],
-    audience: { of: ["address-created", "address-deleted"], includes: () => true },
+    audience: { of: ["address-created", "address-deleted", "routing-changed"], includes: () => true },
   },
   { kind: ClusterDomainClaim, always: [mappingsOfItsDomain] },
   child(Certificate, usersOfAWildcard),
@@ -169,7 +176,7 @@ export interface Change {
   statusOnly?: boolean;
 }
 
-const LABELS_READ: string[] = [LABEL.revision, LABEL.serverlessService, LABEL.wildcard];
+const LABELS_READ: string[] = [LABEL.revision, LABEL.serverlessService, LABEL.wildcard, LABEL.mappedRoute];
 
 /** As much of an object's previous version as the table reads. */
 export function worthRemembering({ metadata }: Resource): Resource {
@@ -180,12 +187,13 @@ export function worthRemembering({ metadata }: Resource): Resource {
   return { metadata: { name, namespace, uid, resourceVersion, labels, annotations, ownerReferences } };
 }
 
-export function keysFor(trigger: Trigger, { before, after }: Change): Key[] {
+export function keysFor(trigger: Trigger, { before, after, statusOnly }: Change): Key[] {
   const apply = (mappers: Mapper[] | undefined, object: Resource | undefined): Key[] =>
     object && mappers ? mappers.flatMap((mapper) => mapper(object)) : [];
   const keys = [
     ...apply(trigger.always, after),
     ...apply(trigger.always, before),
+    ...(statusOnly ? [] : apply(trigger.respecified, after)),
     ...(before ? [] : apply(trigger.created, after)),
     ...(after ? [] : apply(trigger.deleted, before)),
   ];

@@ -23,7 +23,8 @@ export function outlineOf({ metadata }: Resource): string | undefined {
  */
 export function slackFor({ kind, secondHandFor }: Trigger, { before, after, statusOnly }: Change, key: Key): number {
   if (key.kind === "config") return 0;
-  if (key.kind === "sweep") return key.namespace ? SOON_MS : 0;
+  // A release reaches a mapped domain only through this sweep.
+  if (key.kind === "sweep") return key.namespace && key.name !== "routing-changed" ? SOON_MS : 0;
   if (!after || after.metadata.deletionTimestamp) return 0;
   if (RECONCILERS.some(([name, own]) => name === key.kind && own === kind)) return statusOnly ? SOON_MS : 0;
   const owner = controllerOf(after);

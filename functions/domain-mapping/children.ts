@@ -1,21 +1,16 @@
 import type { Certificate, DomainMapping } from "../../shared/api/domains.ts";
 import { certificateAnnotations, httpOption, ingressAnnotations } from "../../shared/api/exposure.ts";
-import { type Ingress, type IngressPath, revisionHeaders } from "../../shared/api/internal.ts";
+import type { Ingress } from "../../shared/api/internal.ts";
 import { childMetadata, LABEL } from "../../shared/api/metadata.ts";
-import { CLUSTER_LOCAL_DOMAIN, childName } from "../../shared/api/names.ts";
+import { childName } from "../../shared/api/names.ts";
+import { definedEntries } from "../../shared/json.ts";
 import { FOR_EXTERNAL_DOMAIN, type Protection } from "../../shared/reconcile/certificate.ts";
 import type { NetworkSettings } from "../../shared/settings/networking.ts";
+import type { Target } from "./target.ts";
 
 /** Of both the Ingress and the Certificate. */
 export function childNameOf({ metadata }: DomainMapping): string {
   return childName(metadata.name, "");
-}
-
-interface Backend {
-  /** The Kubernetes Service to send to, in place of the target's. */
-  hop: string | undefined;
-  /** The Revision whose own Kubernetes Service is the target. */
-  revision: string | undefined;
 }
 
 export function buildIngress(
@@ -23,42 +18,41 @@ export function buildIngress(
   { tls, challenges }: Protection,
   network: NetworkSettings,
   defaultClass: string,
-  backend: Backend,
+  target: Target,
 ): Ingress {
   const { name: domain, namespace = "", uid = "", labels } = mapping.metadata;
   // An issuer may also challenge a shorter name, when the domain is too long to be a certificate's subject.
   const hosts = new Set([domain, ...challenges.map(({ host }) => host)]);
   const rules = [...hosts].map((host) => {
     const proofs = challenges.filter((challenge) => challenge.host === host).map(({ path }) => path);
-    const paths = host === domain ? [...proofs, pathToTarget(mapping, backend)] : proofs;
+    const paths = host === domain ? [...proofs, ...target.paths] : proofs;
     return { hosts: [host], visibility: "ExternalIP", http: { paths } };
   });
   return {
     metadata: childMetadata(
       mapping,
       childNameOf(mapping),
-      { ...labels, [LABEL.domainMappingUid]: uid, [LABEL.domainMappingNamespace]: namespace },
+      definedEntries({
+        ...labels,
+        [LABEL.domainMappingUid]: uid,
+        [LABEL.domainMappingNamespace]: namespace,
+        [LABEL.mappedRoute]: target.route,
+      }),
       ingressAnnotations(mapping, network.ingressClass ?? defaultClass),
     ),
     spec: { httpOption: httpOption(mapping, network), rules, tls: tls && [tls] },
   };
 }
 
-/** A request goes round again under the target's cluster-local name, so the target's own traffic split applies. */
-function pathToTarget(
-  { metadata: { name: domain, namespace = "" }, spec }: DomainMapping,
-  { hop, revision }: Backend,
-): IngressPath {
-  const serviceName = spec?.ref?.name;
-  // Traefik shares a backend's filters among all routes to its Service. Without the headers that a Route sets there,
-  // this route would take them from the Route too, whose clients could then name any Revision.
-  const appendHeaders = { "K-Original-Host": domain, ...(revision && revisionHeaders(namespace, revision)) };
-  return {
-    rewriteHost: `${serviceName}.${namespace}.${CLUSTER_LOCAL_DOMAIN}`,
-    splits: [
-      { serviceName: hop ?? serviceName, serviceNamespace: namespace, servicePort: 80, percent: 100, appendHeaders },
-    ],
-  };
+/** The Ingress with the target's present paths, and all else as it is. */
+export function withPathsOf(ingress: Ingress, domain: string, { paths }: Target): Ingress {
+  // Of a mapping's paths, only a challenge has a prefix.
+  const rules = ingress.spec?.rules?.map((rule) =>
+    rule.hosts?.includes(domain)
+      ? { ...rule, http: { paths: [...(rule.http?.paths ?? []).filter(({ path }) => path), ...paths] } }
+      : rule,
+  );
+  return { ...ingress, spec: { ...ingress.spec, rules } };
 }
 
 export function buildCertificate(mapping: DomainMapping, network: NetworkSettings): Certificate {

@@ -1,9 +1,10 @@
-import { currentReadiness, failed } from "../../shared/api/conditions.ts";
+import { currentReadiness, failed, satisfied } from "../../shared/api/conditions.ts";
 import { Certificate, ClusterDomainClaim, DomainMapping } from "../../shared/api/domains.ts";
 import { httpOptionProblem, wantsCertificates } from "../../shared/api/exposure.ts";
 import { Ingress } from "../../shared/api/internal.ts";
-import { CoreService, Endpoints } from "../../shared/api/kubernetes.ts";
+import { isControlledBy, LABEL } from "../../shared/api/metadata.ts";
 import { may } from "../../shared/function.ts";
+import { sameJson } from "../../shared/json.ts";
 import {
   certificateRules,
   ensureCertificate,
@@ -16,9 +17,8 @@ import { awaitsIngress, ingressPending, ingressRules } from "../../shared/reconc
 import type { Pass } from "../../shared/reconcile/pass.ts";
 import { defineReconciler } from "../../shared/reconcile/reconciler.ts";
 import type { NetworkSettings } from "../../shared/settings/networking.ts";
-import { buildCertificate, buildIngress, childNameOf } from "./children.ts";
+import { buildCertificate, buildIngress, childNameOf, withPathsOf } from "./children.ts";
 import { claimDomain, releaseDomain } from "./claim.ts";
-import { ensureHop, hopNameOf, removeHop } from "./gateway-hop.ts";
 import { resolveTarget, TARGET_KINDS } from "./target.ts";
 
 export const domainMapping = defineReconciler({
@@ -29,8 +29,6 @@ export const domainMapping = defineReconciler({
     may(ClusterDomainClaim, "get", "create", "delete"),
     may(Certificate, "get", "create", "update"),
     may(Ingress, "get", "create", "update"),
-    may(CoreService, "create", "update", "delete"),
-    may(Endpoints, "get", "create", "update"),
     ...TARGET_KINDS.map((kind) => may(kind, "get")),
   ],
   finalizer: { name: "domainmappings.serving.knative.dev", finalize: releaseDomain },
@@ -39,7 +37,6 @@ export const domainMapping = defineReconciler({
     const { namespace, name: domain } = mapping.metadata;
     if (awaitsIngress(mapping)) conditions.set("IngressReady", ingressPending);
     const live = await pass.api.get(Ingress, namespace, childNameOf(mapping));
-    const liveHop = await pass.api.get(CoreService, namespace, hopNameOf(mapping));
     const { network } = await pass.settings();
     const reachedBy = (scheme: string): void => {
       status.url = `${scheme}://${domain}`;
@@ -49,26 +46,42 @@ export const domainMapping = defineReconciler({
 
     const claim = await claimDomain(pass, mapping);
     conditions.set("DomainClaimed", claim);
-    if (claim.status !== "True") return;
+    if (claim.status !== "True") return keepFollowing(pass, mapping, live);
 
-    const protection = await protect(pass, mapping, network);
+    const protection = await protect(pass, mapping, network).catch(async (error: unknown) => {
+      await keepFollowing(pass, mapping, live);
+      throw error;
+    });
     conditions.set("CertificateProvisioned", protection.verdict);
     reachedBy(protection.scheme);
 
     // The last good routing stays in place while the target is missing.
-    const { verdict, revision } = await resolveTarget(pass.api, mapping);
-    conditions.set("ReferenceResolved", verdict);
-    if (verdict.status !== "True") return;
+    const target = await resolveTarget(pass, mapping);
+    conditions.set("ReferenceResolved", "paths" in target ? satisfied : target);
+    if (!("paths" in target)) return;
 
     const trouble = httpOptionProblem(mapping);
-    if (trouble) return conditions.set("IngressReady", failed("ErrorConfig", trouble));
-    const hop = await ensureHop(pass, mapping, liveHop, network.ingressClass ?? pass.profile.ingressClass);
-    const desired = buildIngress(mapping, protection, network, pass.profile.ingressClass, { hop, revision });
+    if (trouble) {
+      conditions.set("IngressReady", failed("ErrorConfig", trouble));
+      return keepFollowing(pass, mapping, live);
+    }
+    const desired = buildIngress(mapping, protection, network, pass.profile.ingressClass, target);
     const ingress = await applyChild(pass, mapping, ingressRules(DomainMapping), desired, live);
-    if (liveHop && !hop) await removeHop(pass, mapping, liveHop);
     conditions.set("IngressReady", currentReadiness(ingress) ?? ingressPending);
   },
 });
+
+/** Trouble with a mapping must not keep a release or a rollback from a domain that is being served. */
+async function keepFollowing(pass: Pass, mapping: DomainMapping, live: Ingress | undefined): Promise<void> {
+  const route = live?.metadata.labels?.[LABEL.mappedRoute];
+  if (!live || !route || !isControlledBy(live, mapping)) return;
+  const target = await resolveTarget(pass, mapping);
+  if (!("paths" in target) || target.route !== route) return;
+  const followed = withPathsOf(live, mapping.metadata.name, target);
+  if (sameJson(followed.spec, live.spec)) return;
+  await pass.confirmUnchanged(DomainMapping, mapping);
+  await pass.api.update(Ingress, followed);
+}
 
 /** By the mapping's own Secret, else by a Certificate, else not at all. */
 async function protect(pass: Pass, mapping: DomainMapping, network: NetworkSettings): Promise<Protection> {

@@ -1,29 +1,34 @@
-import { failed, satisfied, type Verdict } from "../../shared/api/conditions.ts";
+import { failed, type Verdict } from "../../shared/api/conditions.ts";
 import type { DomainMapping } from "../../shared/api/domains.ts";
+import { ingressAnnotations } from "../../shared/api/exposure.ts";
+import type { IngressPath } from "../../shared/api/internal.ts";
 import { CoreService } from "../../shared/api/kubernetes.ts";
-import { LABEL } from "../../shared/api/metadata.ts";
+import { ANNOTATION, controllerOf, LABEL } from "../../shared/api/metadata.ts";
 import { isServiceName } from "../../shared/api/names.ts";
 import { groupOf, isKind, type Kind } from "../../shared/api/schema.ts";
 import { Route, Service } from "../../shared/api/serving.ts";
 import type { ClusterApi } from "../../shared/port.ts";
+import type { Pass } from "../../shared/reconcile/pass.ts";
+import { GATEWAY_API_CLASS } from "../../shared/settings/networking.ts";
+import { pathsOfRoute, pathThroughGateway, pathToService } from "./paths.ts";
 
-/** Each is reached through the Kubernetes Service that has its name. */
 export const TARGET_KINDS: Kind<Pick<Route, "metadata" | "status">>[] = [Service, Route, CoreService];
 
-export function targetKindOf({ spec: { ref = {} } = {} }: DomainMapping): (typeof TARGET_KINDS)[number] | undefined {
+function targetKindOf({ spec: { ref = {} } = {} }: DomainMapping): (typeof TARGET_KINDS)[number] | undefined {
   return TARGET_KINDS.find((each) =>
     ref.apiVersion ? isKind(each, ref) : each.kind === ref.kind && groupOf(each) === (ref.group ?? ""),
   );
 }
 
 export interface Target {
-  /** Whether what the mapping refers to exists and has an address. */
-  verdict: Verdict;
-  /** Set if it is a Revision's own Kubernetes Service, which may lead to the activator. */
-  revision?: string;
+  paths: IngressPath[];
+  /** The Route that the paths are copied from. */
+  route?: string;
 }
 
-export async function resolveTarget(api: ClusterApi, mapping: DomainMapping): Promise<Target> {
+/** Where the mapping's requests go, or why that cannot be told. */
+export async function resolveTarget(pass: Pass, mapping: DomainMapping): Promise<Target | Verdict> {
+  const { api } = pass;
   const { metadata, spec } = mapping;
   const { name = "", namespace } = spec?.ref ?? {};
   const kind = targetKindOf(mapping);
@@ -32,21 +37,36 @@ export async function resolveTarget(api: ClusterApi, mapping: DomainMapping): Pr
 
   const target = isServiceName(name) ? await api.get(kind, metadata.namespace, name) : undefined;
   if (!target) return unresolved(`${kind.kind} "${name}" does not exist.`);
-  if (kind === CoreService) {
-    const { labels = {} } = target.metadata;
-    return {
-      verdict: satisfied,
-      revision: labels[LABEL.serviceType] === "Public" ? labels[LABEL.revision] : undefined,
-    };
+  const service = kind === CoreService ? CoreService.schema.parse(target) : undefined;
+  const noAddress = unresolved(`${kind.kind} "${name}" has no address yet.`);
+
+  if (await takesSecondHop(pass, mapping)) {
+    const addressed = service || target.status?.address?.url || (await hasPlaceholder(api, metadata.namespace, name));
+    return addressed ? { paths: [pathThroughGateway(mapping, service)] } : noAddress;
   }
-  if (target.status?.address?.url) return { verdict: satisfied };
-  // A Route makes its placeholder just before it reports the address, and it is the placeholder that wakes a mapping.
-  const placeholder = await api.get(CoreService, metadata.namespace, name);
-  return placeholder?.metadata.labels?.[LABEL.route] === name
-    ? { verdict: satisfied }
-    : unresolved(`${kind.kind} "${name}" has no address yet.`);
+  if (service && !isPlaceholder(service)) return { paths: [pathToService(mapping, service)] };
+  // A tag is mapped by its placeholder.
+  const route = (service && controllerOf(service)?.name) ?? name;
+  const paths = await pathsOfRoute(api, mapping, route);
+  return paths ? { paths, route } : noAddress;
 }
 
-function unresolved(message: string): Target {
-  return { verdict: failed("ResolveFailed", message) };
+/** Only Knative's sidecar restores the mapped host after one, and Gateway API refuses a placeholder as a backend. */
+async function takesSecondHop(pass: Pass, mapping: DomainMapping): Promise<boolean> {
+  const usual = (await pass.settings()).network.ingressClass ?? pass.profile.ingressClass;
+  const ingressClass = ingressAnnotations(mapping, usual)[ANNOTATION.ingressClass];
+  return pass.profile.podShape === "sidecar" && ingressClass !== GATEWAY_API_CLASS;
+}
+
+/** A Route makes its placeholder just before it reports the address, and it is the placeholder that wakes a mapping. */
+async function hasPlaceholder(api: ClusterApi, namespace: string | undefined, route: string): Promise<boolean> {
+  return (await api.get(CoreService, namespace, route))?.metadata.labels?.[LABEL.route] === route;
+}
+
+function isPlaceholder(service: CoreService): boolean {
+  return isKind(Route, controllerOf(service) ?? {});
+}
+
+function unresolved(message: string): Verdict {
+  return failed("ResolveFailed", message);
 }

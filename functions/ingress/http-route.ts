@@ -1,6 +1,12 @@
 import { combined, waiting } from "../../shared/api/conditions.ts";
 import { acceptanceOf, HTTPRoute } from "../../shared/api/gateway.ts";
-import type { Ingress, IngressPath, IngressSplit } from "../../shared/api/internal.ts";
+import {
+  type Ingress,
+  type IngressPath,
+  type IngressSplit,
+  REVISION_HEADER,
+  REVISION_UID_HEADER,
+} from "../../shared/api/internal.ts";
 import { CLUSTER_LOCAL_DOMAIN } from "../../shared/api/names.ts";
 import { groupOf } from "../../shared/api/schema.ts";
 import { omitKeys, ownField, type StringMap, unlessEmpty } from "../../shared/json.ts";
@@ -12,7 +18,7 @@ import { metadataFor, type Site, weightOf } from "./sites.ts";
 const MOST_RULES = 16;
 
 /** The headers whose values follow from the backend Service alone. */
-const BACKEND_HEADERS = ["Knative-Serving-Namespace", "Knative-Serving-Revision"];
+const BACKEND_HEADERS = ["Knative-Serving-Namespace", REVISION_HEADER, REVISION_UID_HEADER];
 
 export const gatewayApi: Provider<HTTPRoute> = {
   kind: HTTPRoute,

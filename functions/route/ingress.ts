@@ -4,9 +4,9 @@ import {
   type IngressPath,
   type IngressRule,
   type IngressSplit,
-  REVISION_HEADER,
   revisionHeaders,
   servicePort,
+  splitsIn,
 } from "../../shared/api/internal.ts";
 import { ANNOTATION, childMetadata, LABEL } from "../../shared/api/metadata.ts";
 import { protocolOf } from "../../shared/api/revisions.ts";
@@ -59,11 +59,6 @@ export function buildIngress(route: Route, routing: Routing, settings: Settings,
   };
 }
 
-/** The Revisions that an Ingress sends requests to. */
-export function revisionsServedBy(ingress: Ingress | undefined): Set<string | undefined> {
-  return new Set(splitsIn(ingress).map(({ appendHeaders }) => appendHeaders?.[REVISION_HEADER]));
-}
-
 /** An Ingress without the public rules of the hosts that are now cluster-local. */
 export function withoutPrivateHosts(ingress: Ingress, hosts: Host[]): Ingress {
   const { rules = [], tls = [] } = ingress.spec ?? {};
@@ -81,10 +76,6 @@ export function withoutPrivateHosts(ingress: Ingress, hosts: Host[]): Ingress {
     tls: unlessEmpty(tls.filter((entry) => !entry.hosts?.every((name) => names.includes(name)))),
   };
   return withdrawn.length > 0 ? { ...ingress, spec } : ingress;
-}
-
-function splitsIn(ingress: Ingress | undefined): IngressSplit[] {
-  return ingress?.spec?.rules?.flatMap(({ http }) => http?.paths ?? []).flatMap(({ splits = [] }) => splits) ?? [];
 }
 
 function rulesFor({ local, external }: Host, paths: IngressPath[], protections: Protections): IngressRule[] {

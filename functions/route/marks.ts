@@ -1,6 +1,7 @@
 // A Route marks the Configurations and Revisions that it uses. The mark wakes the Route when they change,
 // keeps their pods up, and keeps them from being collected.
-import { isObserved } from "../../shared/api/conditions.ts";
+import { currentReadiness, isObserved } from "../../shared/api/conditions.ts";
+import { Ingress, revisionsServedBy } from "../../shared/api/internal.ts";
 import { ANNOTATION, isControlledBy, LABEL, routesAnnotation, routesOf, timestamp } from "../../shared/api/metadata.ts";
 import { revisionNumber } from "../../shared/api/restore.ts";
 import { generationOf, routingState } from "../../shared/api/revisions.ts";
@@ -94,7 +95,7 @@ export async function releaseUnused(
   route: Route,
   marked: Resource[],
   targets: Target[],
-  served: Set<string | undefined>,
+  served: Set<string>,
 ): Promise<void> {
   // Such a Configuration may have made a Revision that its status does not name yet.
   if (targets.some(({ spec, configuration }) => !spec.revisionName && configuration && !isObserved(configuration)))
@@ -105,8 +106,17 @@ export async function releaseUnused(
   const held = ({ kind, metadata }: Resource): boolean =>
     kind === Revision.kind ? served.has(metadata.name) : metadata.name === service;
   const unused = marked.filter((object) => !used.has(object.metadata.uid) && !held(object));
-  if (unused.length > 0) await pass.confirmUnchanged(Route, route);
-  await release(pass, route, unused);
+  if (unused.length === 0) return;
+  // A DomainMapping has a copy of this Route's splits, and may not have switched yet.
+  const copies = await pass.api.list(Ingress, route.metadata.namespace, { [LABEL.mappedRoute]: route.metadata.name });
+  if (copies.some((copy) => (currentReadiness(copy)?.status ?? "Unknown") === "Unknown")) return;
+  const mapped = new Set(copies.flatMap((copy) => [...revisionsServedBy(copy)]));
+  await pass.confirmUnchanged(Route, route);
+  await release(
+    pass,
+    route,
+    unused.filter(({ kind, metadata }) => kind !== Revision.kind || !mapped.has(metadata.name)),
+  );
 }
 
 /** Unmarks everything, for a Route that is being deleted. */

@@ -2,7 +2,7 @@ import { failed, isReady, readySince, satisfied, type Verdict } from "../../shar
 import { defaultTraffic } from "../../shared/api/defaults.ts";
 import { Certificate } from "../../shared/api/domains.ts";
 import { httpOptionProblem, wantsCertificates } from "../../shared/api/exposure.ts";
-import { Ingress } from "../../shared/api/internal.ts";
+import { Ingress, revisionsServedBy } from "../../shared/api/internal.ts";
 import { CoreService, Endpoints } from "../../shared/api/kubernetes.ts";
 import { createdAt, isControlledBy, ROUTE_FINALIZER } from "../../shared/api/metadata.ts";
 import { describeProblems } from "../../shared/api/problems.ts";
@@ -16,13 +16,14 @@ import type { Pass } from "../../shared/reconcile/pass.ts";
 import { type Draft, defineReconciler } from "../../shared/reconcile/reconciler.ts";
 import { protectHosts, provisioning, pruneCertificates } from "./certificates.ts";
 import { type Host, hostProblem, hostsOf } from "./hosts.ts";
-import { buildIngress, revisionsServedBy, withoutPrivateHosts } from "./ingress.ts";
+import { buildIngress, withoutPrivateHosts } from "./ingress.ts";
 import { findSpare, markTargets, releaseAll, releaseUnused, STRAYED, strays } from "./marks.ts";
 import { reportNotices } from "./notices.ts";
 import { ensurePlaceholders, findPlaceholders } from "./placeholders.ts";
+import { withRevisionUids } from "./revision-uids.ts";
 import { nextStepAt, planRollouts, rolloutSeconds } from "./rollout.ts";
 import { ingressReadiness, trafficStatus, urlsSoFar, urlsUnder } from "./status.ts";
-import { lookUpTargets, type RoutableTarget, routable } from "./targets.ts";
+import { lookUpTargets, type RoutableTarget, routable, type Target } from "./targets.ts";
 
 export const route = defineReconciler({
   name: "route",
@@ -32,7 +33,7 @@ export const route = defineReconciler({
     may(Configuration, "get", "list", "update"),
     may(Revision, "get", "list", "update"),
     may(Service, "get"),
-    may(Ingress, "get", "create", "update"),
+    may(Ingress, "get", "list", "create", "update"),
     may(Certificate, "get", "list", "create", "update", "delete"),
     may(CoreService, "get", "list", "create", "update", "delete"),
     may(Endpoints, "get", "create", "update"),
@@ -76,9 +77,8 @@ export const route = defineReconciler({
       // Not from the Ingress's creation, which whoever keeps deleting it could renew for ever.
       for (const { revision } of outcome) expectNews(readySince(revision));
     } else {
-      // The last good routing stays in place, except that going private never waits.
       conditions.set("AllTrafficAssigned", outcome);
-      ingress &&= await withdrawPrivateHosts(pass, route, ingress, hosts);
+      ingress &&= await keepLastRouting(pass, route, ingress, hosts, targets);
     }
 
     reportNotices(conditions, targets);
@@ -117,7 +117,7 @@ async function expose(
   const protections = await ensurePlaceholders(pass, route, hosts, placeholders, ingress)
     .then(() => protectHosts(pass, route, hosts, settings))
     .catch(async (error: unknown) => {
-      if (ingress) await withdrawPrivateHosts(pass, route, ingress, hosts);
+      if (ingress) await keepLastRouting(pass, route, ingress, hosts, targets);
       throw error;
     });
   conditions.set("CertificateProvisioned", provisioning(protections));
@@ -125,7 +125,8 @@ async function expose(
   status.traffic = trafficStatus(targets, hosts, rollouts, urlsUnder(protections));
 
   const routing = { hosts, targets, rollouts, protections, current: ingress };
-  const desired = buildIngress(route, routing, settings, pass.profile.ingressClass);
+  const built = buildIngress(route, routing, settings, pass.profile.ingressClass);
+  const desired = await withRevisionUids(pass, built, targets);
   const applied = await applyChild(pass, route, ingressRules(Route), desired, live);
   conditions.set("IngressReady", ingressReadiness(applied, rollouts));
   for (const time of rollouts.map(nextStepAt)) if (time) pass.wakeAt(time);
@@ -138,9 +139,16 @@ function misconfigured(trouble: string | undefined): Verdict | undefined {
   return trouble ? failed("ErrorConfig", trouble) : undefined;
 }
 
-async function withdrawPrivateHosts(pass: Pass, route: Route, ingress: Ingress, hosts: Host[]): Promise<Ingress> {
-  const reduced = withoutPrivateHosts(ingress, hosts);
-  if (reduced === ingress) return ingress;
+/** The last good routing stays in place and in working order, except that going private never waits. */
+async function keepLastRouting(
+  pass: Pass,
+  route: Route,
+  ingress: Ingress,
+  hosts: Host[],
+  targets: Target[],
+): Promise<Ingress> {
+  const kept = await withRevisionUids(pass, withoutPrivateHosts(ingress, hosts), targets);
+  if (sameJson(kept.spec, ingress.spec)) return ingress;
   await pass.confirmUnchanged(Route, route);
-  return pass.api.update(Ingress, reduced);
+  return pass.api.update(Ingress, kept);
 }

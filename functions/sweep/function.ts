@@ -48,6 +48,7 @@ const SEARCHES: Record<SweepScope, Search[]> = {
   "target-created": [{ among: ["route"], stuck: whose("AllTrafficAssigned", "False") }],
   "address-created": [{ among: ["domain-mapping"], stuck: whose("ReferenceResolved", "False") }],
   "address-deleted": [{ among: ["domain-mapping"] }],
+  "routing-changed": [{ among: ["domain-mapping"], stuck: () => true }],
   "claim-changed": [{ among: ["domain-mapping"], stuck: { given: atOddsWithClaims } }],
   "wildcard-changed": [{ among: ["route"] }],
 };

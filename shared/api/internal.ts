@@ -108,6 +108,15 @@ export const REVISION_HEADER = "Knative-Serving-Revision";
 /** Only those who may read a Revision know its UID, so knap's activator takes it as proof that a route sent a request. */
 export const REVISION_UID_HEADER = "Knap-Revision-Uid";
 
+export function splitsIn(ingress: Ingress | undefined): IngressSplit[] {
+  return ingress?.spec?.rules?.flatMap(({ http }) => http?.paths ?? []).flatMap(({ splits = [] }) => splits) ?? [];
+}
+
+/** The Revisions that an Ingress sends requests to. */
+export function revisionsServedBy(ingress: Ingress | undefined): Set<string> {
+  return new Set(splitsIn(ingress).flatMap(({ appendHeaders }) => appendHeaders?.[REVISION_HEADER] ?? []));
+}
+
 /** What a split appends, to tell the activator whose request it is. */
 export function revisionHeaders(namespace: string, revision: string): Record<string, string> {
   return { "Knative-Serving-Namespace": namespace, [REVISION_HEADER]: revision };

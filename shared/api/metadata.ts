@@ -20,6 +20,8 @@ export const LABEL = {
   ingress: "networking.internal.knative.dev/ingress",
   serverlessService: "networking.internal.knative.dev/serverlessservice",
   serviceType: "networking.internal.knative.dev/serviceType",
+  /** On a DomainMapping's Ingress: the Route whose splits it copies. */
+  mappedRoute: "knap.dev/mapped-route",
 } as const;
 
 export const ANNOTATION = {

@@ -45,6 +45,7 @@ export type SweepScope =
   | "target-created"
   | "address-created"
   | "address-deleted"
+  | "routing-changed"
   | "claim-changed"
   | "wildcard-changed";
 

@@ -420,7 +420,11 @@ export const split = (number, percent = 100) => ({
   serviceNamespace: "shop",
   servicePort: 80,
   percent,
-  appendHeaders: { "Knative-Serving-Namespace": "shop", "Knative-Serving-Revision": nameOf(number) },
+  appendHeaders: {
+    "Knative-Serving-Namespace": "shop",
+    "Knative-Serving-Revision": nameOf(number),
+    "Knap-Revision-Uid": `Revision-${nameOf(number)}`,
+  },
 });
 export const localRule = (splits = [split(1)], name = "app") => ({
   hosts: [`${name}.shop`, `${name}.shop.svc`, `${name}.shop.svc.cluster.local`],
