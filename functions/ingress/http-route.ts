@@ -9,10 +9,11 @@ import {
 } from "../../shared/api/internal.ts";
 import { CLUSTER_LOCAL_DOMAIN } from "../../shared/api/names.ts";
 import { groupOf } from "../../shared/api/schema.ts";
+import type { Site } from "../../shared/api/sites.ts";
 import { omitKeys, ownField, type StringMap, unlessEmpty } from "../../shared/json.ts";
 import type { GatewayEntry } from "../../shared/settings/networking.ts";
+import { metadataFor, weightOf } from "./children.ts";
 import type { Provider } from "./provider.ts";
-import { metadataFor, type Site, weightOf } from "./sites.ts";
 
 /** Gateway API's limit for one HTTPRoute. */
 const MOST_RULES = 16;
@@ -28,6 +29,11 @@ export const gatewayApi: Provider<HTTPRoute> = {
   loadBalancer(_ingress, side, { gateway }) {
     const service = gateway[side]?.service;
     return service && { ingress: [{ domainInternal: `${service.name}.${service.namespace}.${CLUSTER_LOCAL_DOMAIN}` }] };
+  },
+
+  addresses(_ingress, side, { gateway }) {
+    const entry = gateway[side];
+    return entry ? [entry.service ? { service: entry.service } : { gateway: entry.gateway }] : [];
   },
 
   build(ingress, site, { gateway }) {

@@ -1,9 +1,10 @@
 import { failed, type Verdict } from "../../shared/api/conditions.ts";
+import type { GatewayAddress } from "../../shared/api/gateway-probe.ts";
 import type { Ingress } from "../../shared/api/internal.ts";
 import { SYSTEM_NAMESPACE } from "../../shared/api/names.ts";
 import type { Kind, Resource } from "../../shared/api/schema.ts";
+import type { Side, Site } from "../../shared/api/sites.ts";
 import type { Settings } from "../../shared/settings/settings.ts";
-import type { Side, Site } from "./sites.ts";
 
 export type LoadBalancer = NonNullable<Ingress["status"]>["publicLoadBalancer"];
 
@@ -13,6 +14,8 @@ export interface Provider<T extends Resource = Resource> {
   /** LoadBalancerReady, until the children of a new generation are written. */
   pending: Verdict;
   loadBalancer(ingress: Ingress, side: Side, settings: Settings): LoadBalancer;
+  /** Where a probe reaches the gateways of one side. */
+  addresses(ingress: Ingress, side: Side, settings: Settings): GatewayAddress[];
   /** Why a site must not be served at all, not even as it was. */
   hazard?(ingress: Ingress, site: Site, settings: Settings): Verdict | undefined;
   /** Undefined if the site's side has no gateway. */

@@ -1,7 +1,9 @@
 import { combined, failed, type Verdict } from "../../shared/api/conditions.ts";
+import { INGRESS_READY_WHEN } from "../../shared/api/gateway-probe.ts";
 import { Ingress } from "../../shared/api/internal.ts";
 import { ANNOTATION, LABEL } from "../../shared/api/metadata.ts";
 import type { Resource } from "../../shared/api/schema.ts";
+import { type Site, sitesOf } from "../../shared/api/sites.ts";
 import { isUnserved } from "../../shared/errors.ts";
 import { may } from "../../shared/function.ts";
 import { ownField } from "../../shared/json.ts";
@@ -9,11 +11,12 @@ import { ChildError, type ChildRules, ensureChild, pruneChildren } from "../../s
 import type { Pass } from "../../shared/reconcile/pass.ts";
 import { defineReconciler } from "../../shared/reconcile/reconciler.ts";
 import { stampOf } from "../../shared/reconcile/stamp.ts";
+import { SEE_ACTIVATOR } from "../../shared/scaling/activator.ts";
 import { GATEWAY_API_CLASS, ISTIO_CLASS } from "../../shared/settings/networking.ts";
 import type { Settings } from "../../shared/settings/settings.ts";
 import { gatewayApi } from "./http-route.ts";
+import { probedReadiness, probeFor, withHash } from "./probe.ts";
 import { missingGateway, type Provider } from "./provider.ts";
-import { type Site, sitesOf } from "./sites.ts";
 import { namedPort, tlsVerdict } from "./unsupported.ts";
 import { istio } from "./virtual-service.ts";
 
@@ -23,15 +26,16 @@ const PROVIDERS = Object.values(BY_CLASS);
 export const ingress = defineReconciler({
   name: "ingress",
   kind: Ingress,
-  readyWhen: ["NetworkConfigured", "LoadBalancerReady"],
-  rights: PROVIDERS.map(({ kind }) => may(kind, "get", "list", "create", "update", "delete")),
+  readyWhen: INGRESS_READY_WHEN,
+  rights: [...PROVIDERS.map(({ kind }) => may(kind, "get", "list", "create", "update", "delete")), SEE_ACTIVATOR],
   inheritedFinalizer: "ingresses.networking.internal.knative.dev",
   serves: (ingress) => providerOf(ingress) !== undefined,
 
   // The other controller may make children of the same kinds, and only the stamp tells ours from them.
   release: (pass, ingress) => withdraw(pass, ingress, PROVIDERS, (child) => stampOf(child) !== undefined),
 
-  async reconcile(pass, ingress, { status, conditions }) {
+  async reconcile(pass, ingress, draft) {
+    const { status, conditions } = draft;
     const provider = providerOf(ingress);
     if (!provider) return;
     if (status.observedGeneration !== ingress.metadata.generation) {
@@ -48,7 +52,8 @@ export const ingress = defineReconciler({
     status.privateLoadBalancer = provider.loadBalancer(ingress, "local", settings);
 
     const sites = sitesOf(ingress);
-    const plans = sites.map((site) => planFor(provider, ingress, site, settings));
+    const probe = probeFor(provider, ingress, sites, settings);
+    const plans = sites.map((site) => planFor(provider, ingress, withHash(site, probe), settings));
     const names = plans.flatMap(({ keep }) => keep);
     // First, so that a host which has gone private is withdrawn even if a later step fails.
     const unwanted = existing.filter(({ metadata }) => !names.includes(metadata.name));
@@ -60,7 +65,9 @@ export const ingress = defineReconciler({
     }
     const obstacles = plans.flatMap(({ obstacle }) => obstacle ?? []);
     conditions.set("NetworkConfigured", combined([...obstacles, tlsVerdict(ingress, sites)]));
-    conditions.set("LoadBalancerReady", obstacles.length > 0 ? provider.pending : provider.readiness(children));
+    const accepted = obstacles.length > 0 ? provider.pending : provider.readiness(children);
+    const probed = probe && accepted.status === "True";
+    conditions.set("LoadBalancerReady", probed ? await probedReadiness(pass, draft, probe, accepted) : accepted);
   },
 });
 

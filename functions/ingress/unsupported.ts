@@ -1,7 +1,7 @@
 // What an Ingress may ask for and neither an HTTPRoute nor a VirtualService can give.
 import { failed, satisfied, type Verdict } from "../../shared/api/conditions.ts";
 import type { Ingress } from "../../shared/api/internal.ts";
-import type { Site } from "./sites.ts";
+import type { Site } from "../../shared/api/sites.ts";
 
 /** Certificates and redirects belong to a gateway's listeners, which knap does not write. */
 export function tlsVerdict({ spec }: Ingress, sites: Site[]): Verdict {

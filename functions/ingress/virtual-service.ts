@@ -2,10 +2,11 @@ import { failed, waiting } from "../../shared/api/conditions.ts";
 import type { Ingress, IngressPath } from "../../shared/api/internal.ts";
 import { VirtualService } from "../../shared/api/istio.ts";
 import { CLUSTER_LOCAL_DOMAIN, SYSTEM_NAMESPACE } from "../../shared/api/names.ts";
+import type { Site } from "../../shared/api/sites.ts";
 import { type StringMap, unlessEmpty } from "../../shared/json.ts";
 import { gatewaysFor, type IstioGateway } from "../../shared/settings/istio.ts";
+import { metadataFor, weightOf } from "./children.ts";
 import type { Provider } from "./provider.ts";
-import { metadataFor, type Site, weightOf } from "./sites.ts";
 
 /** Istio's name for all sidecars. */
 const MESH = "mesh";
@@ -20,6 +21,12 @@ export const istio: Provider<VirtualService> = {
     if (gateway) return { ingress: [{ domainInternal: gateway.service }] };
     return side === "local" ? { ingress: [{ meshOnly: true }] } : undefined;
   },
+
+  addresses: ({ metadata }, side, settings) =>
+    gatewaysFor(settings.istio[side], metadata.labels).flatMap(({ service }) => {
+      const [, name, namespace] = /^([^.]+)\.([^.]+)(?:\.svc(?:\..*)?)?$/.exec(service) ?? [];
+      return name && namespace ? { service: { namespace, name } } : [];
+    }),
 
   hazard({ metadata }, { side }, { istio: { local, external } }) {
     const shared = gatewaysFor(local, metadata.labels)
@@ -41,7 +48,7 @@ export const istio: Provider<VirtualService> = {
     status: "True",
     reason: "NotProbed",
     message:
-      "The VirtualServices are stored. Istio does not confirm them and knap sends no probe, so a gateway may not be serving them yet.",
+      "The VirtualServices are stored. Istio does not confirm them and no probe was sent, so a gateway may not be serving them yet.",
   }),
 };
 

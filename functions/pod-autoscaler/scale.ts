@@ -17,7 +17,7 @@ export interface Terms {
   trial: boolean;
   /** A HorizontalPodAutoscaler has the replicas. */
   delegated: boolean;
-  /** Proxy puts the activators in the path, and only they count requests. */
+  /** Proxy puts the activators in the path. Only they count requests, and keep a Revision's limits and timeouts. */
   mode: "Proxy" | "Serve";
 }
 
@@ -27,8 +27,6 @@ export function termsOf({ metadata, spec }: PodAutoscaler, settings: AutoscalerS
   const reachability = spec?.reachability;
   const unreachable = reachability === "Unreachable";
   const delegated = !unreachable && scalerClass(annotations) === HPA_CLASS;
-  const fixed = !unreachable && bounds.min === bounds.max;
-  const needsMetering = Boolean(spec?.containerConcurrency) || !(delegated || fixed);
   const trial = annotations?.[ANNOTATION.trial] === "true";
   const min = Math.max(unreachable ? 0 : bounds.min, settings.enableScaleToZero && !trial ? 0 : 1);
   return {
@@ -37,7 +35,7 @@ export function termsOf({ metadata, spec }: PodAutoscaler, settings: AutoscalerS
     abandoned: annotations?.[ANNOTATION.abandoned] === "true",
     trial,
     delegated,
-    mode: canMeter && needsMetering ? "Proxy" : "Serve",
+    mode: canMeter ? "Proxy" : "Serve",
   };
 }
 

@@ -43,6 +43,8 @@ const SEARCHES: Record<SweepScope, Search[]> = {
     { among: ["serverless-service", "pod-autoscaler"] },
     // A rollback waits for a pod only while there is no activator.
     { among: ["route"], stuck: whose("AllTrafficAssigned", "Unknown") },
+    // An Ingress waits for a probe only while there is one.
+    { among: ["ingress"], stuck: whose("LoadBalancerReady", "Unknown") },
   ],
   "name-freed": [{ among: ALL, stuck: wasRefusedAName }],
   "target-created": [{ among: ["route"], stuck: whose("AllTrafficAssigned", "False") }],

@@ -1,16 +1,14 @@
 import { setMaxListeners } from "node:events";
 import http from "node:http";
 import { setTimeout as sleep } from "node:timers/promises";
-import { Endpoints } from "../../shared/api/kubernetes.ts";
-import { LABEL } from "../../shared/api/metadata.ts";
 import { messageOf, UserError } from "../../shared/errors.ts";
 import type { Log } from "../../shared/log.ts";
 import type { ClusterApi } from "../../shared/port.ts";
 import type { Key } from "../../shared/queue/keys.ts";
 import type { Meter } from "../../shared/scaling/meter.ts";
 import { listen } from "../http/json-server.ts";
-import { poll } from "../poll.ts";
 import type { Watchable } from "../relay/watchable.ts";
+import { depart } from "./departure.ts";
 import { Dispatcher, type Room } from "./dispatcher.ts";
 import { revisionNamed } from "./facts.ts";
 import { Fleet } from "./fleet.ts";
@@ -23,10 +21,6 @@ import { type Proxy as ProxyServer, startProxy } from "./proxy/server.ts";
 import { Roster } from "./roster.ts";
 
 const TICK_MS = 1000;
-/** From a change of Endpoints until gateways have acted on it. */
-const GATEWAY_LAG_MS = 5000;
-/** An address that nobody rewrites must not hold a drain up for ever. */
-const READDRESSED_WITHIN_MS = 120_000;
 
 export interface ActivatorOptions {
   /** Where gateways and the other replicas reach this one. */
@@ -103,13 +97,15 @@ export class Activator {
       self: this.self,
       roster: this.roster,
       standing: () => this.dispatcher.standing(),
-      read: (peer, hurry) => this.#peerClient.read(network.locate(peer.ip, peer.ports.peers), hurry),
+      read: (peer, hurry) =>
+        this.#peerClient.read(network.locate(peer.ip, peer.ports.peers), this.roster.secret, hurry),
       onAgreement: (askedAt, others) => this.dispatcher.grant(askedAt, others),
       onRound: () => this.#term?.meter.reviewStarved(),
       log,
     });
     this.#peerServer = http.createServer(
       reportListener(
+        this.roster,
         () => this.#fleet.report(),
         () => exchange(false),
       ),
@@ -161,23 +157,17 @@ export class Activator {
   }
 
   /** Asks to be sent nothing new, and resolves when the last request has ended, or after `withinMs`. */
-  async drain(withinMs: number): Promise<void> {
-    const deadline = performance.now() + withinMs;
-    const inUse = !this.roster.members || (await this.#isPublished());
-    this.self.draining = true;
-    // The next round does it, if this cannot.
-    await this.roster.put(this.id, this.self).catch(() => {});
-    if (inUse) {
-      await poll(
-        Math.min(withinMs, READDRESSED_WITHIN_MS),
-        async () => !this.roster.members || !(await this.#isPublished()),
-      );
-      // A connection made through a Service's own address would otherwise stay here whatever its Endpoints say.
-      await sleep(Math.max(0, Math.min(GATEWAY_LAG_MS / 2, deadline - performance.now())));
-      this.#proxy?.windDown();
-      await sleep(Math.max(0, Math.min(GATEWAY_LAG_MS / 2, deadline - performance.now())));
-    }
-    await poll(deadline - performance.now(), async () => this.dispatcher.totals.open === 0);
+  drain(withinMs: number, expectsSuccessor = async () => false): Promise<void> {
+    const { self, roster, dispatcher } = this;
+    const departure = {
+      api: this.#api,
+      self,
+      roster,
+      expectsSuccessor,
+      windDown: () => this.#proxy?.windDown(),
+      longestTimeoutMs: () => (dispatcher.totals.open > 0 ? 300_000 : undefined),
+    };
+    return depart(departure, withinMs);
   }
 
   /** Cuts off whatever is still open. */
@@ -213,21 +203,6 @@ export class Activator {
       this.#term?.meter.record(samples, this.#fleet.complete);
       last = now;
     }
-  }
-
-  /** Whether any Revision's address may lead here. */
-  async #isPublished(): Promise<boolean> {
-    const { ip, ports } = this.self;
-    const all = await this.#api.list(Endpoints, undefined, { [LABEL.serviceType]: "Public" }).catch(() => undefined);
-    return (
-      all
-        ?.flatMap(({ subsets = [] }) => subsets)
-        .some(
-          (subset) =>
-            subset.addresses?.some((address) => address.ip === ip) &&
-            subset.ports?.some(({ port }) => port === ports.http1 || port === ports.h2c),
-        ) ?? true
-    );
   }
 
   #close(): void {

@@ -23,6 +23,8 @@ export class Roster {
   readonly follower: Follower;
   /** Undefined while the Endpoints do not exist, which tells knap that there is to be no activator. */
   members: Member[] | undefined;
+  /** The UID of the Endpoints, which only those who may read the list know. */
+  secret: string | undefined;
   readonly #api: ClusterApi;
 
   constructor({ api, onChange, log, signal }: RosterOptions) {
@@ -36,6 +38,7 @@ export class Roster {
         onChange: ({ before, after }) => {
           if ((after ?? before)?.metadata.name !== ACTIVATOR_SERVICE) return;
           this.members = after && membersIn(Endpoints.schema.parse(after));
+          this.secret = after?.metadata.uid;
           onChange();
         },
       },
@@ -46,11 +49,11 @@ export class Roster {
     return this.members?.find((member) => idOf(member) === id);
   }
 
-  /** Replaces the entry of `id`, or removes it. */
-  async put(id: string, member: Member | undefined): Promise<void> {
+  /** Replaces the entry of `id`, or removes it. Gives false if that was not `allowed` beside the other entries. */
+  async put(id: string, member: Member | undefined, allowed?: (others: Member[]) => boolean): Promise<boolean> {
     for (;;) {
       const endpoints = await this.#api.get(Endpoints, SYSTEM_NAMESPACE, ACTIVATOR_SERVICE);
-      if (!endpoints) return;
+      if (!endpoints) return true;
       const listed = membersIn(endpoints);
       if (
         sameJson(
@@ -58,11 +61,13 @@ export class Roster {
           member,
         )
       )
-        return;
-      const subsets = subsetsFor([...listed.filter((other) => idOf(other) !== id), ...(member ? [member] : [])]);
+        return true;
+      const others = listed.filter((other) => idOf(other) !== id);
+      if (allowed && !allowed(others)) return false;
+      const subsets = subsetsFor([...others, ...(member ? [member] : [])]);
       try {
         await this.#api.update(Endpoints, { ...endpoints, subsets });
-        return;
+        return true;
       } catch (error) {
         if (!(error instanceof ApiError && error.stale)) throw error;
       }

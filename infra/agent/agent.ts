@@ -4,14 +4,20 @@ import http from "node:http";
 import https from "node:https";
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
+import { Deployment } from "../../shared/api/kubernetes.ts";
+import { SYSTEM_NAMESPACE } from "../../shared/api/names.ts";
 import { LIMITS } from "../../shared/limits.ts";
+import type { ClusterApi } from "../../shared/port.ts";
 import { outsideAgent } from "../../shared/profile.ts";
 import { FIRST_PORT, portsFrom } from "../activator/members.ts";
 import { profileNamed } from "../environment.ts";
+import { isBearerOf } from "../http/bearer.ts";
 import type { Handler } from "../http/handler.ts";
 import { jsonListener, listen } from "../http/json-server.ts";
-import { auditHandler, isBearerOf } from "./audit-webhook.ts";
-import { type ReplicaOptions, startReplica } from "./replica.ts";
+import { AGENT_NAME } from "../install/agent.ts";
+import { auditHandler } from "./audit-webhook.ts";
+import { untilRoutesAreMigrated } from "./migration.ts";
+import { type Replica, type ReplicaOptions, startReplica } from "./replica.ts";
 import { type AgentSettings, DRAIN_SECONDS } from "./settings.ts";
 import { type AgentState, statusListener } from "./status.ts";
 import { Uplink } from "./uplink.ts";
@@ -41,15 +47,25 @@ export async function runAgent({ settings, ip, ...parts }: AgentParts, signal: A
   const stopped = signal.aborted ? Promise.resolve() : once(signal, "abort").then(() => {});
   const activator = ip && profile.inAgent.length > 0 ? { ip, ports: portsFrom(FIRST_PORT) } : undefined;
   const lead = uplink?.lead.bind(uplink);
-  state.replica =
-    (await Promise.race([startReplica({ ...parts, cluster, profile, activator, lead }), stopped])) ?? undefined;
+  const start = async (): Promise<Replica | undefined> => {
+    if (activator) await untilRoutesAreMigrated(api, log, signal);
+    return signal.aborted ? undefined : startReplica({ ...parts, cluster, profile, activator, lead });
+  };
+  state.replica = (await Promise.race([start(), stopped])) ?? undefined;
   if (state.replica) log.info(ports, "the agent is ready");
 
   await stopped;
-  await state.replica?.stop(DRAIN_SECONDS * 1000);
+  await state.replica?.stop(DRAIN_SECONDS * 1000, () => expectsSuccessor(api));
   if (audit) await Promise.race([once(audit.close(), "close"), sleep(5000, undefined, { ref: false })]);
   await uplink?.drain();
   for (const server of [status, audit]) server?.close().closeAllConnections();
+}
+
+async function expectsSuccessor(api: ClusterApi): Promise<boolean> {
+  return api.get(Deployment, SYSTEM_NAMESPACE, AGENT_NAME).then(
+    (agent) => Boolean(agent?.spec.replicas) && !agent?.metadata.deletionTimestamp,
+    () => true,
+  );
 }
 
 /** Over TLS, since an API server sends its token over nothing else. */

@@ -1,4 +1,3 @@
-import { createHash, timingSafeEqual } from "node:crypto";
 import { z } from "zod";
 import { describeProblems, schemaProblems } from "../../shared/api/problems.ts";
 import { type Audience, type AuditedCall, deliveriesForCall } from "../../shared/audit.ts";
@@ -70,9 +69,4 @@ export function auditHandler(audience: Audience, queue: Pick<Queue, "publish">):
     await queue.publish(deliveries.flat());
     return { status: 200, body: {} };
   };
-}
-
-export function isBearerOf(token: string, authorization = ""): boolean {
-  const digest = (text: string): Buffer => createHash("sha256").update(text).digest();
-  return token !== "" && timingSafeEqual(digest(authorization), digest(`Bearer ${token}`));
 }

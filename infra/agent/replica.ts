@@ -22,6 +22,7 @@ import { Activator, type ActivatorOptions } from "../activator/activator.ts";
 import { DEAD_LETTERS_RIGHT } from "../dead-letters/record.ts";
 import { type Engine, type EngineOptions, startEngine } from "../engine.ts";
 import { watchRights } from "../install/rbac.ts";
+import { PROBER_RIGHTS, Prober } from "../prober/prober.ts";
 import type { Watchable } from "../relay/watchable.ts";
 import { Election, LEASE_RIGHT } from "./lease.ts";
 
@@ -53,8 +54,8 @@ export interface ReplicaOptions {
 export interface Replica {
   election: Election;
   activator: Activator | undefined;
-  /** Lets requests finish, for up to `withinMs`. */
-  stop(withinMs: number): Promise<void>;
+  /** Lets requests finish, for up to `withinMs`. The last replica serves on while it `expectsSuccessor`. */
+  stop(withinMs: number, expectsSuccessor?: () => Promise<boolean>): Promise<void>;
 }
 
 export function replicaRights(profile: Profile, functions: EngineOptions["functions"]): Right[] {
@@ -63,7 +64,9 @@ export function replicaRights(profile: Profile, functions: EngineOptions["functi
   return [
     LEASE_RIGHT,
     DEAD_LETTERS_RIGHT,
+    ...PROBER_RIGHTS,
     ...watchRights([...HOSTED_TRIGGERS, { kind: Revision }, { kind: Pod }]),
+    may(Revision, "get"),
     { ...may(Endpoints, "get", "update"), namespace: SYSTEM_NAMESPACE },
     ...hosted.flatMap(([name]) => functions[name]?.rights ?? []),
   ];
@@ -83,15 +86,20 @@ export async function startReplica(options: ReplicaOptions): Promise<Replica> {
     hasLeft: (holder) => activator?.outlasts(holder) ?? false,
     // The last replica leads to the end: it has to point every Revision's address past itself.
     standsAside: () => activator?.relieved ?? false,
-    lead: (term) => Promise.all([options.lead?.(term), hostFunctions(options, activator, term)]),
+    lead: (term) =>
+      Promise.all([
+        options.lead?.(term),
+        hostFunctions(options, activator, term),
+        activator && new Prober({ api, log, signal: term }).stopped,
+      ]),
   });
   election = running;
   const ended = running.run(resigning.signal);
   return {
     election,
     activator,
-    async stop(withinMs) {
-      await activator?.drain(withinMs);
+    async stop(withinMs, expectsSuccessor) {
+      await activator?.drain(withinMs, expectsSuccessor);
       resigning.abort();
       await Promise.all([ended, activator?.stop()]);
     },

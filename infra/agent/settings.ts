@@ -6,8 +6,8 @@ import { RELAY_RIGHTS } from "../install/rbac.ts";
 
 export const STATUS_PORT = 9090;
 export const AUDIT_PORT = 8443;
-/** How long a stopping agent lets requests finish: a Revision's default timeout, and time for gateways to turn away. */
-export const DRAIN_SECONDS = 330;
+/** A stopping agent exits once its requests have ended. This only has to exceed any `max-revision-timeout-seconds`. */
+export const DRAIN_SECONDS = 24 * 60 * 60;
 
 /** The agent's variable KNAP_AGENT. */
 export const agentSettings = z.object({

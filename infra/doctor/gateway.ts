@@ -1,9 +1,8 @@
-import { z } from "zod";
-import { HTTPRoute } from "../../shared/api/gateway.ts";
+import { Gateway, HTTPRoute } from "../../shared/api/gateway.ts";
 import { VirtualService } from "../../shared/api/istio.ts";
 import { CoreService } from "../../shared/api/kubernetes.ts";
 import { SYSTEM_NAMESPACE } from "../../shared/api/names.ts";
-import { condition, type Kind, resourceName } from "../../shared/api/schema.ts";
+import { type Kind, resourceName } from "../../shared/api/schema.ts";
 import { runs } from "../../shared/profile.ts";
 import { GATEWAY_API_CLASS, type GatewayEntry, ISTIO_CLASS } from "../../shared/settings/networking.ts";
 import type { Settings } from "../../shared/settings/settings.ts";
@@ -11,11 +10,7 @@ import { loadSettings } from "../../shared/settings/snapshot.ts";
 import { kindNamed } from "../install/kinds.ts";
 import { type Check, type Finding, failed, ok, type Patient, skipped, warning } from "./check.ts";
 
-export const Gateway = kindNamed(HTTPRoute.apiVersion, "Gateway", "gateways");
 export const IstioGateway = kindNamed(VirtualService.apiVersion, "Gateway", "gateways");
-const gatewayStatus = z.object({
-  conditions: z.array(condition.extend({ observedGeneration: z.number().optional() })),
-});
 
 export const checkGateway: Check = async function* (patient, installation) {
   const { profile } = await installation;
@@ -60,7 +55,7 @@ async function examineGateway({ api }: Patient, side: string, { gateway, service
   const correct = `Create it, or correct ${side}-gateways in the ConfigMap ${SYSTEM_NAMESPACE}/config-gateway.`;
   const live = await api.get(Gateway, gateway.namespace, gateway.name);
   if (!live) return failed(`${title} does not exist.`, correct);
-  const programmed = gatewayStatus.safeParse(live.status).data?.conditions.find(({ type }) => type === "Programmed");
+  const programmed = live.status?.conditions?.find(({ type }) => type === "Programmed");
   const isCurrent = (programmed?.observedGeneration ?? live.metadata.generation) === live.metadata.generation;
   if (programmed?.status !== "True" || !isCurrent)
     return failed(

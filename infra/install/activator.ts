@@ -59,10 +59,12 @@ export async function retireActivator(api: ClusterApi, report: Report, withinMs 
 
 /** Whether any listed replica answers from here. */
 export async function activatorRuns(api: ClusterApi): Promise<boolean> {
-  const members = membersIn(await api.get(Endpoints, SYSTEM_NAMESPACE, ACTIVATOR_SERVICE));
+  const endpoints = await api.get(Endpoints, SYSTEM_NAMESPACE, ACTIVATOR_SERVICE);
   const client = new PeerClient();
   const answers = await Promise.allSettled(
-    members.map(({ ip, ports }) => client.read({ host: ip, port: ports.peers }, false)),
+    membersIn(endpoints).map(({ ip, ports }) =>
+      client.read({ host: ip, port: ports.peers }, endpoints?.metadata.uid, false),
+    ),
   );
   client.close();
   return answers.some(({ status }) => status === "fulfilled");

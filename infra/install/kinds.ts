@@ -23,6 +23,7 @@ export const RoleBinding = kindNamed(RBAC, "RoleBinding", "rolebindings");
 export const ClusterRole = kindNamed(RBAC, "ClusterRole", "clusterroles", true);
 export const ClusterRoleBinding = kindNamed(RBAC, "ClusterRoleBinding", "clusterrolebindings", true);
 export const PodDisruptionBudget = kindNamed("policy/v1", "PodDisruptionBudget", "poddisruptionbudgets");
+export const NetworkPolicy = kindNamed("networking.k8s.io/v1", "NetworkPolicy", "networkpolicies");
 export const MutatingWebhooks = kindNamed(
   ADMISSION,
   "MutatingWebhookConfiguration",

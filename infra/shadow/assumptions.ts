@@ -1,6 +1,7 @@
 // What the rest of a cluster is taken to do with a shadow's writes: pods start, and gateways accept their routes.
-import { conditionOf, isObserved, isReady } from "../../shared/api/conditions.ts";
+import { conditionOf, isObserved, isReady, satisfied } from "../../shared/api/conditions.ts";
 import { HTTPRoute } from "../../shared/api/gateway.ts";
+import { pendingProbe, withProbeVerdict } from "../../shared/api/gateway-probe.ts";
 import { Ingress, PodAutoscaler } from "../../shared/api/internal.ts";
 import { CoreService, Deployment, Endpoints } from "../../shared/api/kubernetes.ts";
 import { controllerOf } from "../../shared/api/metadata.ts";
@@ -41,6 +42,10 @@ export async function assumeSuccess(shadow: ShadowCluster): Promise<void> {
     await shadow.updateStatus(HTTPRoute, { ...after, status: acceptanceOf(after) });
   for (const { after } of respecified(Ingress))
     await observe(shadow, Ingress, after, ["LoadBalancerReady", "NetworkConfigured"]);
+  for (const { after } of changesOf(changes, Ingress)) {
+    if (after && pendingProbe(after))
+      await shadow.updateStatus(Ingress, withProbeVerdict(after, satisfied, Date.now()));
+  }
   for (const { after } of respecified(PodAutoscaler))
     await observe(shadow, PodAutoscaler, after, ["Active", "SKSReady", "ScaleTargetInitialized"]);
 }

@@ -1,18 +1,24 @@
+import { satisfied } from "../../shared/api/conditions.ts";
 import { HTTPRoute } from "../../shared/api/gateway.ts";
+import { pendingProbe, withProbeVerdict } from "../../shared/api/gateway-probe.ts";
+import { Ingress } from "../../shared/api/internal.ts";
 import { ConfigMap } from "../../shared/api/kubernetes.ts";
 import { SYSTEM_NAMESPACE } from "../../shared/api/names.ts";
 import { sameJson } from "../../shared/json.ts";
 import type { ClusterApi } from "../../shared/port.ts";
 import type { Simulator } from "./simulator.ts";
 
-/** Accepts every HTTPRoute, and carries no request. */
+/** Accepts every HTTPRoute, and carries no request. So it also passes the probes that an agent would send through it. */
 export function simulatedGateway(api: ClusterApi): Simulator {
   return {
-    watches: [HTTPRoute],
+    watches: [HTTPRoute, Ingress],
     async sync() {
       for (const route of await api.list(HTTPRoute, undefined)) {
         const status = acceptanceOf(route);
         if (!sameJson(route.status, status)) await api.updateStatus(HTTPRoute, { ...route, status });
+      }
+      for (const ingress of await api.list(Ingress, undefined, {}, { unreadable() {} })) {
+        if (pendingProbe(ingress)) await api.updateStatus(Ingress, withProbeVerdict(ingress, satisfied, Date.now()));
       }
     },
   };

@@ -27,6 +27,22 @@ export const HTTPRoute: Kind<HTTPRoute> = {
   schema: httpRoute,
 };
 
+const gateway = object({
+  ...resourceFields,
+  spec: fields({ listeners: z.array(fields({ port: integer, protocol: text })) }).optional(),
+  status: fields({
+    addresses: z.array(fields({ value: text })),
+    conditions: z.array(condition.extend({ observedGeneration: integer.optional() })),
+  }).optional(),
+});
+export type Gateway = z.infer<typeof gateway>;
+export const Gateway: Kind<Gateway> = {
+  apiVersion: HTTPRoute.apiVersion,
+  kind: "Gateway",
+  plural: "gateways",
+  schema: gateway,
+};
+
 /** What the route's own gateway says of its current generation. */
 export function acceptanceOf({ metadata, spec, status }: HTTPRoute): Verdict {
   const { namespace, name } = spec?.parentRefs?.[0] ?? {};

@@ -1,7 +1,6 @@
 import { afterAll, beforeAll, expect, onTestFinished, test } from "vitest";
 import { catalog } from "../../functions/catalog.ts";
 import { LetterKeeper } from "../../infra/dead-letters/keeper.ts";
-import { Gateway } from "../../infra/doctor/gateway.ts";
 import { agentParts } from "../../infra/install/agent.ts";
 import { installPart, installParts } from "../../infra/install/install.ts";
 import { CustomResourceDefinition } from "../../infra/install/kinds.ts";
@@ -11,6 +10,7 @@ import { loadKubeconfig } from "../../infra/kubernetes/kubeconfig.ts";
 import { startRunner } from "../../infra/runner.ts";
 import { type ControlPlane, startControlPlane } from "../../infra/sandbox/control-plane.ts";
 import { configureSimulatedGateway, HTTP_ROUTE_STAND_IN } from "../../infra/simulated/gateway.ts";
+import { Gateway } from "../../shared/api/gateway.ts";
 import { ConfigMap, CoreService, Namespace } from "../../shared/api/kubernetes.ts";
 import { Route } from "../../shared/api/serving.ts";
 import { insideAgent, standalone } from "../../shared/profile.ts";

@@ -1,5 +1,5 @@
 // The DomainMapping "shop.test", which leads to the Service "app", and what goes with it.
-import { INGRESS_CLASS, make, SERVING } from "./objects.ts";
+import { INGRESS_CLASS, make, SERVING, split } from "./objects.ts";
 
 export const DOMAIN = "shop.test";
 
@@ -22,15 +22,7 @@ export const mapping = (patch?) =>
 export const claim = (namespace = "shop", name = DOMAIN) =>
   make("ClusterDomainClaim", { name, namespace: undefined, spec: { namespace } }, {});
 
-export const MAPPED_PATH = {
-  rewriteHost: "app.shop.svc.cluster.local",
-  splits: [
-    {
-      ...{ serviceName: "app", serviceNamespace: "shop", servicePort: 80, percent: 100 },
-      appendHeaders: { "K-Original-Host": DOMAIN },
-    },
-  ],
-};
+export const MAPPED_PATH = { appendHeaders: { "K-Original-Host": DOMAIN }, splits: [split(1)] };
 
 export const mappingIngress = (patch?) =>
   make(
@@ -41,6 +33,7 @@ export const mappingIngress = (patch?) =>
       labels: {
         [`${SERVING}/domainMappingUID`]: `DomainMapping-${DOMAIN}`,
         [`${SERVING}/domainMappingNamespace`]: "shop",
+        "knap.dev/mapped-route": "app",
       },
       annotations: { [INGRESS_CLASS]: "gateway-api.ingress.networking.knative.dev" },
       spec: {

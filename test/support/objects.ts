@@ -18,7 +18,7 @@ import {
 } from "../../shared/api/kubernetes.ts";
 import { resource } from "../../shared/api/schema.ts";
 import { Configuration, Revision, Route, Service } from "../../shared/api/serving.ts";
-import { isRecord } from "../../shared/json.ts";
+import { isRecord, shortHash } from "../../shared/json.ts";
 
 export const KINDS = {
   ...{ DomainMapping, ClusterDomainClaim, Certificate },
@@ -441,6 +441,14 @@ export const rulesTo = (...splits) => [localRule(splits), externalRule(splits)];
 const INGRESS_LABELS = { ...IN_SERVICE, [`${SERVING}/route`]: "app", [`${SERVING}/routeNamespace`]: "shop" };
 const GATEWAY_CLASS = { [INGRESS_CLASS]: "gateway-api.ingress.networking.knative.dev" };
 
+/** The probe of the first generation of the Ingress "app". */
+export const PROBE = {
+  version: 1,
+  hash: shortHash(["Ingress-app", 1]),
+  external: [{ service: { namespace: "gateways", name: "public" } }],
+  local: [{ service: { namespace: "gateways", name: "private" } }],
+};
+
 /** Sends everything to the Revision with that number, as the latest. */
 export const ingress = (number = 1, patch?) =>
   make(
@@ -456,6 +464,7 @@ export const ingress = (number = 1, patch?) =>
       spec: { httpOption: "Enabled", rules: rulesTo(split(number)) },
       status: {
         observedGeneration: 1,
+        annotations: { "knap.dev/probe": JSON.stringify(PROBE) },
         publicLoadBalancer: { ingress: [{ domainInternal: "public.gateways.svc.cluster.local" }] },
         privateLoadBalancer: { ingress: [{ domainInternal: "private.gateways.svc.cluster.local" }] },
       },
@@ -490,9 +499,15 @@ export function answered(gateway, answers = { Accepted: "True", ResolvedRefs: "T
   return { status: { parents: [{ parentRef: { namespace: "gateways", name: gateway }, conditions }] } };
 }
 
+function settingHeaders(headers) {
+  const set = Object.keys(headers)
+    .sort()
+    .map((name) => ({ name, value: headers[name] }));
+  return [{ type: "RequestHeaderModifier", requestHeaderModifier: { set } }];
+}
+
 function httpRoute(gateway, hostnames, patch) {
-  const set = Object.entries(split(1).appendHeaders).map(([name, value]) => ({ name, value }));
-  const filters = [{ type: "RequestHeaderModifier", requestHeaderModifier: { set } }];
+  const filters = settingHeaders(split(1).appendHeaders);
   const backend = { group: "", kind: "Service", name: "app-00001", port: 80, weight: 100, filters };
   const base = {
     name: hostnames.at(-1),
@@ -502,7 +517,13 @@ function httpRoute(gateway, hostnames, patch) {
     spec: {
       parentRefs: [{ group: "gateway.networking.k8s.io", kind: "Gateway", namespace: "gateways", name: gateway }],
       hostnames,
-      rules: [{ matches: [{ path: { type: "PathPrefix", value: "/" } }], backendRefs: [backend] }],
+      rules: [
+        {
+          matches: [{ path: { type: "PathPrefix", value: "/" } }],
+          filters: settingHeaders({ "K-Network-Hash": PROBE.hash }),
+          backendRefs: [backend],
+        },
+      ],
     },
     ...answered(gateway),
   };

@@ -1,6 +1,7 @@
 import { describe, expect, test } from "vitest";
 import { audit } from "../../functions/audit/function.ts";
-import { auditHandler, isBearerOf } from "../../infra/agent/audit-webhook.ts";
+import { auditHandler } from "../../infra/agent/audit-webhook.ts";
+import { isBearerOf } from "../../infra/http/bearer.ts";
 import { MemoryCluster } from "../../infra/memory/cluster.ts";
 import { Reply } from "../../infra/queue/push.ts";
 import { Deployment } from "../../shared/api/kubernetes.ts";

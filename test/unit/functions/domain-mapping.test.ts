@@ -1,5 +1,6 @@
 import { describe } from "vitest";
 import { QUEUED_FUNCTIONS } from "../../../functions/catalog.ts";
+import { dropIn } from "../../../shared/profile.ts";
 import {
   CHALLENGE_PATH,
   challenged,
@@ -10,7 +11,20 @@ import {
   mappingCertificate,
   mappingIngress,
 } from "../../support/domains.ts";
-import { ago, FOREIGN, FRESH, make, placeholder, route, service } from "../../support/objects.ts";
+import {
+  ago,
+  FOREIGN,
+  FRESH,
+  INGRESS_CLASS,
+  ingress,
+  localRule,
+  placeholder,
+  route,
+  rulesTo,
+  SERVING,
+  service,
+  split,
+} from "../../support/objects.ts";
 import { CONFLICT, exactly, OUTAGE, table } from "../../support/table.ts";
 
 const rows = (rows) => table(QUEUED_FUNCTIONS["domain-mapping"], `DomainMapping ${DOMAIN}`, rows);
@@ -18,7 +32,7 @@ const [SELF, INGRESS, CLAIM, CERTIFICATE] = ["DomainMapping", "Ingress", "Cluste
   (kind) => `${kind} ${DOMAIN}`,
 );
 const STATUS = `status ${SELF}`;
-const SERVED = [claim(), service(), mappingIngress()];
+const SERVED = [claim(), service(), ingress(), mappingIngress()];
 const AUTOCREATE = { "config-network": { "autocreate-cluster-domain-claims": "true" } };
 const TLS = { "config-network": { "external-domain-tls": "Enabled" } };
 const DELETED = mapping({ deletionTimestamp: ago(1) });
@@ -27,7 +41,7 @@ describe("its Ingress", () =>
   rows({
     "a converged mapping is left alone": { objects: [mapping(), ...SERVED] },
     "a new mapping gets a finalizer and an Ingress": {
-      objects: [mapping({ ...FRESH, finalizers: null }), claim(), service()],
+      objects: [mapping({ ...FRESH, finalizers: null }), claim(), service(), ingress()],
       writes: [`update ${SELF}`, `create ${INGRESS}`, STATUS],
       events: ["Normal Created"],
       conditions: { Ready: "Unknown IngressNotConfigured" },
@@ -35,7 +49,7 @@ describe("its Ingress", () =>
       after: { [INGRESS]: { spec: exactly(mappingIngress().spec) } },
     },
     "a foreign one is left alone": {
-      objects: [mapping(), claim(), service(), mappingIngress(FOREIGN)],
+      objects: [mapping(), claim(), service(), ingress(), mappingIngress(FOREIGN)],
       writes: [STATUS],
       events: ["Warning InternalError"],
       conditions: { Ready: "False NotOwned" },
@@ -65,7 +79,7 @@ describe("its claim", () =>
       conditions: { Ready: "False DomainAlreadyClaimed: Another namespace" },
     },
     "it is made when config-network allows": {
-      objects: [mapping(), service(), mappingIngress()],
+      objects: [mapping(), service(), ingress(), mappingIngress()],
       settings: AUTOCREATE,
       writes: [`create ${CLAIM}`],
       after: { [CLAIM]: { spec: { namespace: "shop" } } },
@@ -100,22 +114,42 @@ const unresolved = (message, objects) => ({
 
 describe("its target", () =>
   rows({
-    "may be a Route": { objects: referring({ kind: "Route" }, route()) },
-    "or a Kubernetes Service": { objects: referring({ apiVersion: "v1" }, placeholder(FOREIGN)) },
-    "a Revision's own Service gets the headers that name the Revision": {
+    "may be a Route": { objects: referring({ kind: "Route" }, route(), ingress()) },
+    "or a Route's placeholder": { objects: referring({ apiVersion: "v1" }, placeholder(), ingress()) },
+    "a tag's placeholder leads to the tag's Revision": {
+      objects: referring(
+        { apiVersion: "v1", name: "next-app" },
+        placeholder({ name: "next-app" }),
+        ingress(1, { spec: { rules: [localRule(), localRule([split(2)], "next-app")] } }),
+      ),
+      writes: [`update ${INGRESS}`, STATUS],
+      after: pathWith({ splits: exactly([split(2)]) }),
+    },
+    "any other Kubernetes Service is sent the mapped host": {
+      objects: referring({ apiVersion: "v1" }, placeholder(FOREIGN)),
+      writes: [`update ${INGRESS}`, STATUS],
+      after: pathWith({ rewriteHost: undefined, splits: [{ serviceName: "app", servicePort: 80 }] }),
+    },
+    "a Revision's own Service gets the headers that name and prove the Revision, on its own port": {
       objects: referring(
         { apiVersion: "v1" },
         placeholder({
-          labels: { "networking.internal.knative.dev/serviceType": "Public", "serving.knative.dev/revision": "app-1" },
+          ...FOREIGN,
+          labels: {
+            "networking.internal.knative.dev/serviceType": "Public",
+            [`${SERVING}/revision`]: "app-00001",
+            [`${SERVING}/revisionUID`]: "Revision-app-00001",
+          },
+          spec: { ports: [{ port: 81 }] },
         }),
       ),
       writes: [`update ${INGRESS}`, STATUS],
-      after: pathWith({
-        splits: [{ appendHeaders: { "Knative-Serving-Namespace": "shop", "Knative-Serving-Revision": "app-1" } }],
-      }),
+      after: pathWith({ splits: [{ servicePort: 81, appendHeaders: exactly(split(1).appendHeaders) }] }),
     },
-    "has an address once its placeholder exists": { objects: referring({}, service(FRESH), placeholder()) },
-    "and not before": unresolved('Service "app" has no address', referring({}, service(FRESH), placeholder(FOREIGN))),
+    "has no address before its Route has an Ingress": unresolved(
+      'Service "app" has no address',
+      referring({}, service(FRESH), placeholder()),
+    ),
     "a missing one leaves the routing in place": unresolved('Service "web" does not', referring({ name: "web" })),
     "another kind is refused": unresolved("spec.ref must be a", referring({ kind: "Broker" })),
     "so is another namespace": unresolved("spec.ref must be in", referring({ namespace: "zoo" }, service())),
@@ -127,30 +161,57 @@ describe("its target", () =>
     },
   }));
 
-const HOP = "mapping-a9b98368f7aa3ebb";
-const gatewayAt = (clusterIP) =>
-  make("CoreService", { name: "private", namespace: "gateways", spec: { clusterIP } }, {});
+const HALVES = [split(1, 50), split(2, 50)];
+const SPLIT = [service(), ingress(1, { spec: { rules: rulesTo(...HALVES) } }), mappingIngress()];
+const FOLLOWED = pathWith({ rewriteHost: undefined, splits: exactly(HALVES) });
 
-describe("its way to the local gateway", () =>
+describe("its target's splits", () =>
   rows({
-    "is a Service of its own, since Gateway API refuses the target's ExternalName": {
-      objects: [mapping(), ...SERVED, gatewayAt("10.96.0.7")],
-      writes: [`create CoreService ${HOP}`, `create Endpoints ${HOP}`, `update ${INGRESS}`, STATUS],
-      after: {
-        ...pathWith({ rewriteHost: MAPPED_PATH.rewriteHost, splits: [{ serviceName: HOP }] }),
-        [`CoreService ${HOP}`]: { spec: { clusterIP: "None" } },
-        [`Endpoints ${HOP}`]: { subsets: [{ addresses: [{ ip: "10.96.0.7" }], ports: [{ port: 80 }] }] },
-      },
+    "are followed": { objects: [mapping(), claim(), ...SPLIT], writes: [`update ${INGRESS}`, STATUS], after: FOLLOWED },
+    "also by a domain that is served although its claim has gone": {
+      objects: [mapping(), ...SPLIT],
+      writes: [`update ${INGRESS}`, STATUS],
+      conditions: { Ready: "False DomainAlreadyClaimed" },
+      after: FOLLOWED,
     },
-    "is the target's placeholder if the gateway has no address": { objects: [mapping(), ...SERVED, gatewayAt("None")] },
-    "is removed once the target is a Kubernetes Service": {
-      objects: referring(
-        { apiVersion: "v1" },
-        placeholder(FOREIGN),
-        gatewayAt("10.96.0.7"),
-        make("CoreService", { name: HOP, owner: SELF, spec: { clusterIP: "None" } }, {}),
+    "or although its Certificate cannot be had": {
+      objects: [mapping(), claim(), ...SPLIT, mappingCertificate(FOREIGN)],
+      settings: TLS,
+      writes: [`update ${INGRESS}`, STATUS],
+      events: ["Warning InternalError"],
+      after: FOLLOWED,
+    },
+  }));
+
+const ISTIO = { annotations: { [INGRESS_CLASS]: "istio.ingress.networking.knative.dev" } };
+
+describe("in drop-in", () =>
+  rows({
+    "a request goes round again under the target's name, as in Knative": {
+      objects: [mapping(), claim(), service(), mappingIngress(ISTIO)],
+      profile: dropIn,
+      writes: [`update ${INGRESS}`, STATUS],
+      after: pathWith(
+        exactly({
+          rewriteHost: "app.shop.svc.cluster.local",
+          splits: [{ ...split(1), serviceName: "app", appendHeaders: { "K-Original-Host": DOMAIN } }],
+        }),
       ),
-      writes: [`delete CoreService ${HOP}`],
+    },
+    "a target has an address once its placeholder exists": {
+      objects: [mapping(), claim(), service(FRESH), placeholder(), mappingIngress(ISTIO)],
+      profile: dropIn,
+      writes: [`update ${INGRESS}`, STATUS],
+      conditions: { ReferenceResolved: "True" },
+    },
+    "and not before": {
+      ...unresolved('Service "app" has no address', referring({}, service(FRESH), placeholder(FOREIGN))),
+      profile: dropIn,
+    },
+    "Gateway API, which refuses a placeholder as a backend, gets the splits": {
+      objects: [mapping(), ...SERVED],
+      profile: dropIn,
+      settings: { "config-network": { "ingress-class": "gateway-api.ingress.networking.knative.dev" } },
     },
   }));
 

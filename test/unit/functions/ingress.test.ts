@@ -167,7 +167,7 @@ describe("config-gateway", () =>
   }));
 
 const setting = (...names) => ({ requestHeaderModifier: { set: names.map((name) => ({ name })) } });
-const OF_REVISION = [setting("Knative-Serving-Namespace", "Knative-Serving-Revision")];
+const OF_REVISION = [setting("Knap-Revision-Uid", "Knative-Serving-Namespace", "Knative-Serving-Revision")];
 
 describe("what Routes and DomainMappings add", () =>
   rows({
@@ -178,8 +178,11 @@ describe("what Routes and DomainMappings add", () =>
         [EXTERNAL]: {
           spec: {
             rules: [
-              { filters: undefined, backendRefs: [{ filters: OF_REVISION }] },
-              { filters: [setting("Knative-Serving-Default-Route")], backendRefs: [{ filters: OF_REVISION }] },
+              { filters: [setting("K-Network-Hash")], backendRefs: [{ filters: OF_REVISION }] },
+              {
+                filters: [setting("K-Network-Hash", "Knative-Serving-Default-Route")],
+                backendRefs: [{ filters: OF_REVISION }],
+              },
             ],
           },
         },

@@ -1,8 +1,6 @@
-import type { Ingress, IngressPath, IngressSplit } from "../../shared/api/internal.ts";
-import { ANNOTATION, childMetadata, heritableAnnotations, LABEL } from "../../shared/api/metadata.ts";
-import { CLUSTER_LOCAL_DOMAIN } from "../../shared/api/names.ts";
-import type { ObjectMeta } from "../../shared/api/schema.ts";
-import { sameJson, shortHash } from "../../shared/json.ts";
+import { sameJson, shortHash } from "../json.ts";
+import type { Ingress, IngressPath } from "./internal.ts";
+import { CLUSTER_LOCAL_DOMAIN } from "./names.ts";
 
 export type Side = "external" | "local";
 
@@ -36,14 +34,4 @@ export function sitesOf({ spec }: Ingress): Site[] {
 
 function isLocalHost(host: string): boolean {
   return host.endsWith(`.${CLUSTER_LOCAL_DOMAIN}`);
-}
-
-export function metadataFor(ingress: Ingress, name: string): ObjectMeta {
-  const labels = { ...ingress.metadata.labels, [LABEL.ingress]: ingress.metadata.name };
-  const annotations = heritableAnnotations(ingress, [ANNOTATION.rollout, ANNOTATION.tagToHost]);
-  return childMetadata(ingress, name, labels, annotations);
-}
-
-export function weightOf({ percent }: IngressSplit, splits: IngressSplit[]): number {
-  return percent ?? (splits.length === 1 ? 100 : 0);
 }
