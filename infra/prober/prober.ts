@@ -134,7 +134,8 @@ export class Prober {
   }
 
   async #write(ingress: Ingress, verdict: Verdict): Promise<void> {
-    if (gist(verdict.message) === gist(conditionOf(ingress, "LoadBalancerReady")?.message)) return;
+    const stored = conditionOf(ingress, "LoadBalancerReady");
+    if (verdict.status === stored?.status && gist(verdict.message) === gist(stored.message)) return;
     await this.#options.api.updateStatus(Ingress, withProbeVerdict(ingress, verdict, Date.now()));
   }
 }

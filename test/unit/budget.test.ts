@@ -47,7 +47,7 @@ async function clusterWith(services: number, setting: Setting = "drop-in") {
 test.each([0, 8])("a new Service with a pod, and its update, beside %i others", async (others) => {
   const { deploy } = await clusterWith(others);
   expect(await deploy("app", 1)).toEqual({ writes: 24, refused: 0, reads: 132, namespaceScans: 1, invocations: 26 });
-  expect(await deploy("app", 2)).toEqual({ writes: 29, refused: 0, reads: 203, namespaceScans: 13, invocations: 37 });
+  expect(await deploy("app", 2)).toEqual({ writes: 29, refused: 0, reads: 204, namespaceScans: 14, invocations: 37 });
 });
 
 test.each([1, 8])("a sweep of %i Services at rest", async (services) => {

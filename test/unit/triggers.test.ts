@@ -52,8 +52,8 @@ const ROWS = [
   },
   {
     resource: "ingresses.networking.internal.knative.dev",
-    metadata: ownedBy(SERVING, "Route"),
-    always: ["ingress/ns/x", "route/ns/owner"],
+    metadata: { ...ownedBy("serving.knative.dev/v1beta1", "DomainMapping"), labels: { "knap.dev/mapped-route": "a" } },
+    always: ["ingress/ns/x", "route/ns/a", "domain-mapping/ns/owner"],
   },
   { resource: "domainmappings.serving.knative.dev", metadata: {}, always: ["domain-mapping/ns/x"], deleted: [] },
   {
@@ -175,4 +175,13 @@ test("only the snapshot fans out, so a bad edit of the settings wakes no reconci
 test("only Revisions' pods and Knative's own ConfigMaps are watched", () => {
   expect(triggerOf("pods").label).toBe("serving.knative.dev/revisionUID");
   expect(triggerOf("configmaps").namespace).toBe("knative-serving");
+});
+
+test("a Route's Ingress wakes the namespace's DomainMappings, unless only its status has changed", () => {
+  const [before, after] = [object(ownedBy(SERVING, "Route")), object(ownedBy(SERVING, "Route"))];
+  const wokenBy = (change) => woken("ingresses.networking.internal.knative.dev", change);
+  const own = ["ingress/ns/x", "route/ns/owner"];
+  expect(wokenBy({ after })).toEqual([...own, "sweep/ns/routing-changed"]);
+  expect(wokenBy({ before, after })).toEqual([...own, "sweep/ns/routing-changed"]);
+  expect(wokenBy({ before, after, statusOnly: true })).toEqual(own);
 });

@@ -175,9 +175,11 @@ describe("its target's splits", () =>
       after: FOLLOWED,
     },
     "or although its Certificate cannot be had": {
-      objects: [mapping(), claim(), ...SPLIT, mappingCertificate(FOREIGN)],
+      objects: [mapping(), claim(), ...SPLIT],
       settings: TLS,
-      writes: [`update ${INGRESS}`, STATUS],
+      faults: { "get Certificate": OUTAGE },
+      writes: [`update ${INGRESS}`],
+      retry: "etcd",
       events: ["Warning InternalError"],
       after: FOLLOWED,
     },

@@ -11,12 +11,14 @@ import {
   withRules,
 } from "../../support/ingresses.ts";
 import {
+  activatorEndpoints,
   externalHttpRoute,
   externalRule,
   INGRESS_CLASS,
   ingress,
   localHttpRoute,
   localRule,
+  PROBE,
   rulesTo,
   split,
 } from "../../support/objects.ts";
@@ -54,7 +56,27 @@ describe("its VirtualServices", () =>
           spec: exactly({
             hosts: ["app.shop.example.com"],
             gateways: ["knative-serving/knative-ingress-gateway"],
-            http: [{ retries: { attempts: 0 }, route: [destination(1, 30), destination(2, 70)] }],
+            http: [
+              {
+                headers: { request: { set: { "K-Network-Hash": PROBE.hash } } },
+                retries: { attempts: 0 },
+                route: [destination(1, 30), destination(2, 70)],
+              },
+            ],
+          }),
+        },
+      },
+    },
+    "with an activator, the gateways' Services are probed first": {
+      objects: [meshed(), activatorEndpoints()],
+      writes: CREATED,
+      conditions: { Ready: "Unknown Uninitialized" },
+      status: {
+        annotations: {
+          "knap.dev/probe": JSON.stringify({
+            ...PROBE,
+            external: [{ service: { namespace: "istio-system", name: "istio-ingressgateway" } }],
+            local: [{ service: { namespace: "istio-system", name: "knative-local-gateway" } }],
           }),
         },
       },

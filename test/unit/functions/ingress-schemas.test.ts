@@ -2,8 +2,8 @@ import { HTTPRoute } from "@kubernetes-models/gateway-api/gateway.networking.k8s
 import { VirtualService } from "@kubernetes-models/istio/networking.istio.io/v1beta1/VirtualService";
 import { describe, expect, test } from "vitest";
 import { gatewayApi } from "../../../functions/ingress/http-route.ts";
-import { sitesOf } from "../../../functions/ingress/sites.ts";
 import { istio } from "../../../functions/ingress/virtual-service.ts";
+import { sitesOf } from "../../../shared/api/sites.ts";
 import { parseSettings } from "../../../shared/settings/settings.ts";
 import { RULE_SETS, withRules } from "../../support/ingresses.ts";
 

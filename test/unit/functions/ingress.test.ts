@@ -2,6 +2,7 @@ import { describe } from "vitest";
 import { QUEUED_FUNCTIONS } from "../../../functions/catalog.ts";
 import { defaultPath, manyTags, mappedPath, tagPath, withPaths, withRules } from "../../support/ingresses.ts";
 import {
+  activatorEndpoints,
   answered,
   externalHttpRoute,
   FOREIGN,
@@ -10,6 +11,7 @@ import {
   ingress,
   localHttpRoute,
   localRule,
+  PROBE,
   rulesTo,
   split,
 } from "../../support/objects.ts";
@@ -151,7 +153,7 @@ describe("config-gateway", () =>
       conditions: { Ready: "False GatewayNotConfigured: No local gateway is configured." },
     },
     "a cluster-local Ingress needs no external gateway": {
-      objects: [changedTo(localRule()), localHttpRoute()],
+      objects: [ingress(1, { spec: { rules: [localRule()] } }), localHttpRoute()],
       settings: gateways({ "local-gateways": "[{gateway: gateways/private}]" }),
       writes: [STATUS],
       conditions: { Ready: "True" },
@@ -230,5 +232,46 @@ describe("what Routes and DomainMappings add", () =>
     },
     "a redirect asks nothing of local hosts": {
       objects: [ingress(1, { spec: { httpOption: "Redirected", rules: [localRule()] } }), localHttpRoute()],
+      writes: [STATUS],
+      conditions: { Ready: "True" },
+    },
+  }));
+
+const PROBING = "Unknown Uninitialized";
+const asking = (probe) => ({ annotations: { "knap.dev/probe": JSON.stringify(probe) } });
+const waitingFor = (text) => ingress(1, { conditions: { Ready: text, LoadBalancerReady: text } });
+
+describe("with an activator, the probe of the gateway", () =>
+  rows({
+    "is asked for once the routes are accepted": {
+      objects: [ingress(1, FRESH), ...BOTH, activatorEndpoints()],
+      writes: [STATUS],
+      conditions: { Ready: PROBING },
+      status: asking(PROBE),
+    },
+    "keeps the agent's account of why it fails": {
+      objects: [waitingFor(`${PROBING}: The gateway answers 404.`), ...BOTH, activatorEndpoints()],
+    },
+    "stands once it has passed": { objects: [ingress(), ...BOTH, activatorEndpoints()] },
+    "is repeated for routes that had to be accepted again": {
+      objects: [waitingFor(WAITING), ...BOTH, activatorEndpoints()],
+      writes: [STATUS],
+      conditions: { Ready: PROBING },
+    },
+    "does not count for another generation": {
+      objects: [ingress(1, { status: asking({ ...PROBE, hash: "earlier" }) }), ...BOTH, activatorEndpoints()],
+      writes: [STATUS],
+      conditions: { Ready: PROBING },
+    },
+    "goes to a Gateway's own addresses if it has no Service": {
+      objects: [ingress(1, { spec: { rules: [localRule()] } }), localHttpRoute(), activatorEndpoints()],
+      settings: gateways({ "local-gateways": "[{gateway: gateways/private}]" }),
+      writes: [STATUS],
+      status: asking({ ...PROBE, external: [], local: [{ gateway: { namespace: "gateways", name: "private" } }] }),
+    },
+    "is given up when the activator has gone": {
+      objects: [waitingFor(PROBING), ...BOTH],
+      writes: [STATUS],
+      conditions: { Ready: "True" },
     },
   }));

@@ -97,14 +97,9 @@ describe("the mode", () =>
       objects: [activatorEndpoints({ subsets: null }), ...withPods(0, 0, idleFor(99), NOT_IN_PATH).slice(1)],
       meter: wanting(0),
     },
-    "a fixed scale is served directly": { objects: withPods(2, 2, FIXED), meter: NOT_READ, ...inMode("Serve") },
-    "unless it has a hard limit": {
-      objects: withPods(2, 2, { ...FIXED, spec: { containerConcurrency: 1 } }),
+    "a fixed scale has it in the path too, for its timeouts and headers": {
+      objects: withPods(2, 2, FIXED, SERVED),
       meter: wanting(9),
-    },
-    "or is unreachable": {
-      objects: withPods(2, 2, { ...FIXED, ...UNREACHABLE }, SERVED),
-      meter: wanting(2),
       ...inMode("Proxy"),
     },
   }));
@@ -303,8 +298,8 @@ const hpa = (patch?) =>
     patch,
   );
 const makes = (values, spec) => ({
-  objects: withPods(2, 2, byHpa(values), SERVED),
-  meter: NOT_READ,
+  objects: withPods(2, 2, byHpa(values)),
+  meter: wanting(0),
   writes: [`create ${HPA}`],
   after: { [HPA]: { spec: exactly({ ...HPA_SPEC, ...spec }) } },
 });
@@ -334,9 +329,8 @@ describe("the HPA class", () =>
       { window: "90s" },
       { behavior: { scaleUp: steady(FOUR_PODS, DOUBLE), scaleDown: steady(DOUBLE) } },
     ),
-    "leaves the replicas to the HPA": { objects: [...withPods(5, 5, byHpa(), SERVED), hpa()], meter: NOT_READ },
-    "even behind the activator, for a hard limit": {
-      objects: [...withPods(5, 5, { ...byHpa(), spec: { containerConcurrency: 1 } }), hpa()],
+    "leaves the replicas to the HPA, behind the activator": {
+      objects: [...withPods(5, 5, byHpa()), hpa()],
       meter: wanting(0),
     },
     "but raises them from zero": {
