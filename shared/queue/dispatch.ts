@@ -71,8 +71,7 @@ function followUps(pass: Pass, { cluster, kind, namespace, name, trace }: Messag
     message: messageFor(cluster, wake.key, keyText(key), trace),
     background: wake.background,
   }));
-  // Infinity comes from a limit that is disabled, and NaN from a timestamp that is missing. Neither is ever due.
-  if (pass.timer === undefined || !Number.isFinite(pass.timer)) return wakes;
+  if (pass.timer === undefined) return wakes;
   return [
     ...wakes,
     { message: messageFor(cluster, key, "timer", trace), delayMs: Math.max(0, pass.timer - pass.now()) },

@@ -69,7 +69,8 @@ export class Pass {
 
   /** Asks for another pass over this key. The timer may be lost or repeated, so derive `time` from stored timestamps. */
   wakeAt(time: number): void {
-    this.timer = Math.min(time, this.timer ?? time);
+    // Infinity comes from a limit that is disabled, and NaN from a timestamp that is missing. Neither is ever due.
+    if (Number.isFinite(time)) this.timer = Math.min(time, this.timer ?? time);
   }
 
   wake(key: Key, { background }: { background: boolean }): void {

@@ -60,14 +60,10 @@ export function defineReconciler<T extends KnativeResource>(reconciler: Reconcil
     rights,
     optionalRights: reconciler.optionalRights,
     async run(pass, key) {
-      // A failure to read the settings is for the pass below to meet and report.
-      const [object, settings] = await Promise.all([
-        pass.api.get(kind, key.namespace, key.name),
-        pass.settings().catch(() => undefined),
-      ]);
-      if (!object) return;
+      // Only the settings say whether to stand down, so a pass that cannot read them writes nothing, not even a status.
+      const [object, settings] = await Promise.all([pass.api.get(kind, key.namespace, key.name), pass.settings()]);
+      if (!object || settings.standingDown) return;
       if (reconciler.serves?.(object) === false) return reconciler.release?.(pass, object);
-      if (settings?.standingDown) return;
       if (object.metadata.deletionTimestamp) return finalize(pass, reconciler, object);
       return reconcile(pass, reconciler, object);
     },

@@ -1,10 +1,16 @@
-import { describe } from "vitest";
+import { describe, expect, test } from "vitest";
 import { QUEUED_FUNCTIONS } from "../../../functions/catalog.ts";
 import { ApiError } from "../../../shared/errors.ts";
+import { standalone } from "../../../shared/profile.ts";
+import { Pass } from "../../../shared/reconcile/pass.ts";
+import { encodeSnapshot, SNAPSHOT_NAME } from "../../../shared/settings/snapshot.ts";
 import {
   ago,
+  configMap,
   configuration,
+  externalHttpRoute,
   FRESH,
+  INGRESS_CLASS,
   ingress,
   patched,
   placeholder,
@@ -13,7 +19,7 @@ import {
   service,
   withImage,
 } from "../../support/objects.ts";
-import { CONFLICT, DENIED, edit, OUTAGE, TERMINATING, table } from "../../support/table.ts";
+import { CONFLICT, DENIED, edit, OUTAGE, quietLog, TERMINATING, table } from "../../support/table.ts";
 
 const SERVED = [configuration(), revision(), ingress(), placeholder()];
 const FINALIZER = "routes.serving.knative.dev";
@@ -140,3 +146,24 @@ describe("a finalizer", () =>
       after: { "Route app": undefined },
     },
   }));
+
+describe("a pass that cannot read the settings, and so might have to stand down,", () => {
+  const unread = (...objects) => ({ objects, faults: { "get ConfigMap": OUTAGE }, retry: "etcd" });
+  const reclassed = [ingress(1, { annotations: { [INGRESS_CLASS]: "other" } }), externalHttpRoute()];
+  const standingDown = encodeSnapshot({ version: 1, maps: {}, problems: {}, standingDown: true });
+  table(QUEUED_FUNCTIONS.service, "Service app", { "makes no child and no status": unread(service(FRESH)) });
+  table(QUEUED_FUNCTIONS.route, "Route app", {
+    "adds no finalizer": unread(route({ finalizers: null }), ...SERVED),
+    "finalizes nothing": unread(deleted(FINALIZER), ...SERVED),
+  });
+  table(QUEUED_FUNCTIONS.ingress, "Ingress app", {
+    "releases nothing": unread(...reclassed),
+    "as one that does stand down": { objects: [...reclassed, configMap(SNAPSHOT_NAME, standingDown)] },
+  });
+});
+
+test.for([Number.NaN, Number.NEGATIVE_INFINITY])("a timer for %d leaves the pass's other timers alone", (never) => {
+  const pass = new Pass({ api: undefined, profile: standalone }, "test", () => 0, quietLog);
+  for (const time of [never, 2000, never, 3000]) pass.wakeAt(time);
+  expect(pass.timer).toBe(2000);
+});
