@@ -6,6 +6,7 @@ import type { Right } from "./function.ts";
 import type { Difference } from "./json.ts";
 import { isTooDeep, TOO_DEEP, withinDepth } from "./limits.ts";
 import type { ClusterApi } from "./port.ts";
+import { type Profile, standalone } from "./profile.ts";
 import type { KnapSettings } from "./settings/knap.ts";
 
 export const STAGES = ["defaulting", "validation"] as const;
@@ -47,7 +48,7 @@ export interface AdmissionFunction {
   optionalRights?(settings: KnapSettings): Right[];
   /** The kinds that it must be asked about, besides the `config-*` ConfigMaps. */
   kinds: readonly Kind[];
-  decide(api: ClusterApi, stage: Stage, request: AdmissionRequest): Promise<Decision>;
+  decide(api: ClusterApi, stage: Stage, request: AdmissionRequest, profile: Profile): Promise<Decision>;
 }
 
 /** Answers an AdmissionReview with another. */
@@ -56,10 +57,15 @@ export async function answerReview(
   api: ClusterApi,
   stage: Stage,
   body: unknown,
+  profile: Profile = standalone,
 ): Promise<object> {
   const { data, error } = review.safeParse(body);
   if (error) throw new UnusableMessage(`not an AdmissionReview: ${describeProblems(schemaProblems(error))}`);
-  const { problems = [], warnings = [], changes = [] } = await decideWithinLimits(admission, api, stage, data.request);
+  const {
+    problems = [],
+    warnings = [],
+    changes = [],
+  } = await decideWithinLimits(admission, api, stage, data.request, profile);
   const verdict =
     problems.length > 0
       ? { allowed: false, status: { code: 400, reason: "BadRequest", message: describeProblems(problems) } }
@@ -80,18 +86,24 @@ async function decideWithinLimits(
   api: ClusterApi,
   stage: Stage,
   request: AdmissionRequest,
+  profile: Profile,
 ): Promise<Decision> {
   // An object that was stored without admission can still be repaired, and lose its finalizers.
   const oldObject = isTooDeep(request.oldObject) ? withinDepth(request.oldObject) : request.oldObject;
-  if (!isTooDeep(request.object)) return admission.decide(api, stage, { ...request, oldObject });
+  if (!isTooDeep(request.object)) return admission.decide(api, stage, { ...request, oldObject }, profile);
   const leaving = oldObject !== request.oldObject && resource.safeParse(oldObject).data?.metadata.deletionTimestamp;
   if (!leaving) return { problems: [problem("body", TOO_DEEP)] };
   // A patch would be for the shortened copy, so only the verdict counts.
-  const { problems } = await admission.decide(api, stage, {
-    ...request,
-    object: withinDepth(request.object),
-    oldObject,
-  });
+  const { problems } = await admission.decide(
+    api,
+    stage,
+    {
+      ...request,
+      object: withinDepth(request.object),
+      oldObject,
+    },
+    profile,
+  );
   return { problems };
 }
 

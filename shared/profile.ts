@@ -12,6 +12,8 @@ export interface Profile {
   podShape: "sidecar" | "bare";
   /** For Routes, unless config-network or the Route names another. */
   ingressClass: string;
+  /** Not where Knative may take over again, since it would publish what knap had kept inside the cluster. */
+  readsCloudRunIngress: boolean;
 }
 
 export const standalone: Profile = {
@@ -20,6 +22,7 @@ export const standalone: Profile = {
   inAgent: ["pod-autoscaler", "serverless-service"],
   podShape: "bare",
   ingressClass: GATEWAY_API_CLASS,
+  readsCloudRunIngress: true,
 };
 
 export const dropIn: Profile = {
@@ -28,6 +31,7 @@ export const dropIn: Profile = {
   inAgent: [],
   podShape: "sidecar",
   ingressClass: ISTIO_CLASS,
+  readsCloudRunIngress: false,
 };
 
 export const PROFILES: readonly Profile[] = [standalone, dropIn];

@@ -1,9 +1,9 @@
 import { DomainMapping } from "../../shared/api/domains.ts";
 import { isHostName } from "../../shared/api/names.ts";
 import { type Problem, problem, within } from "../../shared/api/problems.ts";
+import { required } from "../../shared/validation/rules.ts";
 import { authorProblems, signed } from "./authors.ts";
 import { policy } from "./policy.ts";
-import { required } from "./rules.ts";
 import { impossibleName, metadataWarnings } from "./warnings.ts";
 
 export const domainMappingPolicy = policy<DomainMapping>({
@@ -17,8 +17,8 @@ export const domainMappingPolicy = policy<DomainMapping>({
   },
   problems: domainMappingProblems,
   changeProblems: authorProblems,
-  *warnings({ object }) {
-    yield* metadataWarnings(object.metadata, "DomainMapping");
+  *warnings({ object, profile }) {
+    yield* metadataWarnings(object.metadata, "DomainMapping", profile);
     yield* impossibleName("spec.tls.secretName", "Secret", object.spec?.tls?.secretName);
   },
 });

@@ -10,9 +10,9 @@ import { ApiError } from "../../shared/errors.ts";
 import { ownField, sameJson } from "../../shared/json.ts";
 import type { ClusterApi } from "../../shared/port.ts";
 import { parseQuantity } from "../../shared/text/numbers.ts";
+import { negativeTimings } from "../../shared/validation/probes.ts";
+import { oneOf } from "../../shared/validation/rules.ts";
 import type { Submission } from "./policy.ts";
-import { negativeTimings } from "./probes.ts";
-import { oneOf } from "./rules.ts";
 
 /** Refusals that say nothing about the pod. */
 const CANNOT_ASK = /cannot create resource "pods"|does not support dry run/;

@@ -7,6 +7,7 @@ import { groupOf, isKind, type Kind, type Resource } from "../../shared/api/sche
 import { READ_SETTINGS } from "../../shared/function.ts";
 import { canonicalJson, differences, identicalJson, isRecord, sameJson } from "../../shared/json.ts";
 import type { ClusterApi } from "../../shared/port.ts";
+import type { Profile } from "../../shared/profile.ts";
 import { loadSettings } from "../../shared/settings/snapshot.ts";
 import { buildRights } from "./builds.ts";
 import { checkConfigMap } from "./config-maps.ts";
@@ -22,12 +23,12 @@ export const admission: AdmissionFunction = {
   optionalRights: buildRights,
   kinds: POLICIES.map(({ kind }) => kind),
 
-  async decide(api, stage, request) {
+  async decide(api, stage, request, profile) {
     const concerns = (kind: Kind): boolean => request.kind.kind === kind.kind && request.kind.group === groupOf(kind);
     if (!request.object) return {};
     if (concerns(ConfigMap)) return stage === "validation" ? decideOnConfigMap(request) : {};
     const found = POLICIES.find(({ kind }) => concerns(kind));
-    return found ? applyPolicy(found, api, stage, request) : {};
+    return found ? applyPolicy(found, api, stage, request, profile) : {};
   },
 };
 
@@ -36,6 +37,7 @@ async function applyPolicy(
   api: ClusterApi,
   stage: Stage,
   request: AdmissionRequest,
+  profile: Profile,
 ): Promise<Decision> {
   const { data, error } = policy.kind.schema.safeParse(request.object);
   if (error) return leavesAlone(request, "spec") ? {} : { problems: schemaProblems(error) };
@@ -48,6 +50,7 @@ async function applyPolicy(
     user: request.userInfo,
     dryRun: request.dryRun ?? false,
     settings: await loadSettings(api),
+    profile,
   };
   if (stage === "defaulting")
     return { changes: differences(object, policy.withDefaults?.(submission) ?? object, identicalJson) };

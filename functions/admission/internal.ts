@@ -7,10 +7,10 @@ import { AUTOSCALING_PREFIX, HPA_CLASS, KPA_CLASS } from "../../shared/api/scale
 import { object, opaque, resourceFields } from "../../shared/api/schema.ts";
 import { isQualifiedName } from "../../shared/api/traffic.ts";
 import { ownField } from "../../shared/json.ts";
+import { limitProblems } from "../../shared/validation/revision-spec.ts";
+import { oneOf, required } from "../../shared/validation/rules.ts";
 import { scalingProblems } from "./annotations.ts";
 import { policy } from "./policy.ts";
-import { limitProblems } from "./revision-spec.ts";
-import { oneOf, required } from "./rules.ts";
 import { nameProblems } from "./validation.ts";
 
 const PROTOCOLS = ["http1", "h2c"];

@@ -2,6 +2,7 @@ import type { User } from "../../shared/admission.ts";
 import type { Problem } from "../../shared/api/problems.ts";
 import type { Kind, Resource } from "../../shared/api/schema.ts";
 import type { ClusterApi } from "../../shared/port.ts";
+import type { Profile } from "../../shared/profile.ts";
 import type { Settings } from "../../shared/settings/settings.ts";
 
 /** A create, or with `old` an update. */
@@ -12,6 +13,7 @@ export interface Submission<T> {
   user: User;
   dryRun: boolean;
   settings: Settings;
+  profile: Profile;
 }
 
 /** What admission does with one kind. */

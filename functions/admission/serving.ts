@@ -29,7 +29,7 @@ export const SERVING_POLICIES = [
     changeProblems: templateChangeProblems,
     clusterProblems,
     *warnings(submission: Submission<Service>) {
-      yield* metadataWarnings(submission.object.metadata, "Service");
+      yield* metadataWarnings(submission.object.metadata, "Service", submission.profile);
       yield* templateWarnings(submission);
       yield* tagWarnings(submission);
     },
@@ -41,7 +41,7 @@ export const SERVING_POLICIES = [
     changeProblems: templateChangeProblems,
     clusterProblems,
     *warnings(submission: Submission<Configuration>) {
-      yield* metadataWarnings(submission.object.metadata, "Configuration");
+      yield* metadataWarnings(submission.object.metadata, "Configuration", submission.profile);
       yield* templateWarnings(submission);
     },
   }),
@@ -51,7 +51,7 @@ export const SERVING_POLICIES = [
     problems: routeProblems,
     changeProblems: authorProblems,
     *warnings(submission: Submission<Route>) {
-      yield* metadataWarnings(submission.object.metadata, "Route");
+      yield* metadataWarnings(submission.object.metadata, "Route", submission.profile);
       yield* tagWarnings(submission);
     },
   }),
@@ -60,6 +60,6 @@ export const SERVING_POLICIES = [
     withDefaults: defaultRevision,
     problems: revisionProblems,
     changeProblems: revisionChangeProblems,
-    warnings: ({ object }) => revisionWarnings(object),
+    warnings: ({ object, profile }) => revisionWarnings(object, profile),
   }),
 ];

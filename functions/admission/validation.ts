@@ -15,9 +15,9 @@ import type { Configuration, Revision, RevisionTemplate, Route, Service } from "
 import { trafficProblems } from "../../shared/api/traffic.ts";
 import { sameJson } from "../../shared/json.ts";
 import type { Settings } from "../../shared/settings/settings.ts";
+import { revisionSpecProblems } from "../../shared/validation/revision-spec.ts";
 import { ownAnnotationProblems, rolloutProblems, scalingProblems, templateAnnotationProblems } from "./annotations.ts";
 import { authorProblems } from "./authors.ts";
-import { revisionSpecProblems } from "./revision-spec.ts";
 
 export function* serviceProblems(service: Service, settings: Settings): Iterable<Problem> {
   yield* metadataProblems(service);

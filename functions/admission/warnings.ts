@@ -1,4 +1,5 @@
 // What Knative accepts in silence, although it cannot be what the author meant.
+import { hasInternalIngress } from "../../shared/api/cloud-run.ts";
 import { LABEL } from "../../shared/api/metadata.ts";
 import { CLUSTER_LOCAL_DOMAIN, isHostName, isServiceName } from "../../shared/api/names.ts";
 import type { Container, PodSpec } from "../../shared/api/pod.ts";
@@ -7,6 +8,8 @@ import { IF_RESTORED, looksRestored } from "../../shared/api/restore.ts";
 import type { ObjectMeta } from "../../shared/api/schema.ts";
 import type { Configuration, Revision, Route } from "../../shared/api/serving.ts";
 import { matchesLabels } from "../../shared/json.ts";
+import type { Profile } from "../../shared/profile.ts";
+import { cloudRunWarnings } from "./cloud-run.ts";
 import { podWarnings } from "./dry-run.ts";
 import { canonicalKey, type Holder, PLACES, type Place, WRITTEN_BY_CONTROLLERS } from "./known-keys.ts";
 import type { Submission } from "./policy.ts";
@@ -17,7 +20,8 @@ const OUR_DOMAINS = /^((autoscaling|networking|features|(queue\.sidecar\.)?servi
 
 type Marks = Pick<ObjectMeta, "labels" | "annotations">;
 
-export function* metadataWarnings(metadata: Marks, holder: Holder): Iterable<Problem> {
+export function* metadataWarnings(metadata: Marks, holder: Holder, profile: Profile): Iterable<Problem> {
+  yield* cloudRunWarnings(metadata.annotations, holder, profile);
   for (const field of ["labels", "annotations"] as const) {
     for (const key of Object.keys(metadata[field] ?? {})) {
       const advice = adviceOn(key, field, holder);
@@ -59,12 +63,12 @@ function adviceOn(key: string, field: Place["field"], holder: Holder): string | 
 
 export function* templateWarnings(submission: Submission<Configuration>): Iterable<Problem> {
   const { metadata, spec } = submission.object.spec?.template ?? {};
-  yield* within("spec.template", revisionWarnings({ metadata: { ...metadata, name: "" }, spec }));
+  yield* within("spec.template", revisionWarnings({ metadata: { ...metadata, name: "" }, spec }, submission.profile));
   yield* podWarnings(submission);
 }
 
-export function* revisionWarnings({ metadata, spec = {} }: Revision): Iterable<Problem> {
-  yield* metadataWarnings(metadata, "Revision");
+export function* revisionWarnings({ metadata, spec = {} }: Revision, profile: Profile): Iterable<Problem> {
+  yield* metadataWarnings(metadata, "Revision", profile);
   yield* within("spec", referenceWarnings(spec));
 }
 
@@ -72,12 +76,16 @@ export function* tagWarnings({
   object: { metadata, spec },
   namespace,
   settings,
+  profile,
 }: Submission<Route>): Iterable<Problem> {
   const { name: Name, labels: Labels, annotations: Annotations } = metadata;
   const { tagTemplate, domainTemplate } = settings.network;
   const Domain =
     settings.domain.find(({ selector }) => matchesLabels(Labels, selector))?.domain ?? CLUSTER_LOCAL_DOMAIN;
-  const isPublic = Domain !== CLUSTER_LOCAL_DOMAIN && Labels?.[LABEL.visibility] !== "cluster-local";
+  const isPublic =
+    Domain !== CLUSTER_LOCAL_DOMAIN &&
+    Labels?.[LABEL.visibility] !== "cluster-local" &&
+    !hasInternalIngress(metadata, profile);
   const main = isPublic && Name && domainTemplate({ Name, Namespace: namespace, Domain, Labels, Annotations });
   if (main && isServiceName(Name) && !isHostName(main))
     yield problem("metadata.name", `gives the impossible host name "${main}"; each part may have 63 characters`);

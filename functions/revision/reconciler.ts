@@ -1,5 +1,5 @@
 import { buildReferenceIn } from "../../shared/api/builds.ts";
-import { conditionOf, failed, isReady, READY, waiting } from "../../shared/api/conditions.ts";
+import { conditionOf, failed, isObserved, isReady, READY, waiting } from "../../shared/api/conditions.ts";
 import { defaultRevisionSpec } from "../../shared/api/defaults.ts";
 import { PodAutoscaler } from "../../shared/api/internal.ts";
 import { Deployment, Event, Pod, Secret, ServiceAccount } from "../../shared/api/kubernetes.ts";
@@ -34,6 +34,7 @@ import { isRetryRequested, planRetry } from "./retries.ts";
 import { Rollout } from "./rollout.ts";
 import { autoscalerTrouble, podsHaveFailed, reportHealth, reportShelved } from "./status.ts";
 import { standingOf } from "./succession.ts";
+import { acceptSpec } from "./validation.ts";
 
 const FIRST_RESOLUTION_RETRY_MS = 2000;
 
@@ -54,6 +55,8 @@ export const revision = defineReconciler({
   async reconcile(pass, stored, draft) {
     const { status, conditions } = draft;
     const { namespace, name, uid = "" } = stored.metadata;
+    // It vouches for the spec that it was set for. This comes first, since a pass that fails claims the generation too.
+    if (!isObserved(stored)) conditions.inform("Active", undefined);
     const [settings, liveDeployment, liveAutoscaler] = await Promise.all([
       pass.settings(),
       pass.api.get(Deployment, namespace, deploymentName(stored)),
@@ -64,6 +67,7 @@ export const revision = defineReconciler({
       const message = "spec.containers needs one container or, among several, one with a port.";
       return conditions.set("ContainerHealthy", failed("ContainerMissing", message));
     }
+    if (!acceptSpec(revision, settings, conditions)) return;
     status.logUrl = settings.observability.logUrlTemplate?.replaceAll(/\$\{REVISION_UID\}/g, uid);
     if (!hasDigests(revision) && !(await prepareImages(pass, revision, draft))) return;
 

@@ -1,9 +1,11 @@
+import { hasInternalIngress } from "../../shared/api/cloud-run.ts";
 import type { CoreService } from "../../shared/api/kubernetes.ts";
 import { LABEL } from "../../shared/api/metadata.ts";
 import { CLUSTER_LOCAL_DOMAIN, isHostName, isServiceName } from "../../shared/api/names.ts";
 import type { Resource } from "../../shared/api/schema.ts";
 import type { Route } from "../../shared/api/serving.ts";
 import { matchesLabels } from "../../shared/json.ts";
+import type { Profile } from "../../shared/profile.ts";
 import type { Settings } from "../../shared/settings/settings.ts";
 
 /** Where a Route, or one of its tags, is reached. */
@@ -20,9 +22,15 @@ export interface Host {
 }
 
 /** The main host, then those of the tags in alphabetical order. */
-export function hostsOf(route: Route, placeholders: CoreService[], settings: Settings): [Host, ...Host[]] {
+export function hostsOf(
+  route: Route,
+  placeholders: CoreService[],
+  settings: Settings,
+  profile: Profile,
+): [Host, ...Host[]] {
   const tags = route.spec?.traffic?.flatMap(({ tag }) => (tag ? [tag] : [])) ?? [];
-  const hostFor = (tag: string | undefined): Host => hostOf(route, tag, placeholders, settings);
+  const domain = hasInternalIngress(route.metadata, profile) ? CLUSTER_LOCAL_DOMAIN : domainOf(route, settings);
+  const hostFor = (tag: string | undefined): Host => hostOf(route, tag, domain, placeholders, settings);
   return [hostFor(undefined), ...tags.sort().map(hostFor)];
 }
 
@@ -31,12 +39,16 @@ export function domainOf(route: Route, { domain: rules }: Settings): string {
   return rules.find(({ selector }) => matchesLabels(route.metadata.labels, selector))?.domain ?? CLUSTER_LOCAL_DOMAIN;
 }
 
-function hostOf(route: Route, tag: string | undefined, placeholders: CoreService[], settings: Settings): Host {
+function hostOf(
+  route: Route,
+  tag: string | undefined,
+  domain: string,
+  placeholders: CoreService[],
+  { network }: Settings,
+): Host {
   const { namespace, labels, annotations } = route.metadata;
-  const { network } = settings;
   const name = tag ? network.tagTemplate({ Name: route.metadata.name, Tag: tag }) : route.metadata.name;
   const local = `${name}.${namespace}.${CLUSTER_LOCAL_DOMAIN}`;
-  const domain = domainOf(route, settings);
   // The label on a placeholder hides that one host.
   const hidden = placeholders.some((service) => service.metadata.name === name && isClusterLocal(service));
   if (domain === CLUSTER_LOCAL_DOMAIN || hidden)

@@ -53,7 +53,7 @@ export const route = defineReconciler({
     ]);
     expectNews(createdAt(route));
 
-    const hosts = hostsOf(route, placeholders, settings);
+    const hosts = hostsOf(route, placeholders, settings, pass.profile);
     const [mainHost, ...tagHosts] = hosts;
     status.url = hostProblem(mainHost) ? undefined : urlsSoFar(route, settings.network)(mainHost);
     // The stored entries would give URLs for tags that are no longer the Route's.

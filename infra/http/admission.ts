@@ -16,7 +16,7 @@ export function admissionHandler(
     if (!cluster || !stage)
       return { status: 404, body: { error: "The path must be /CLUSTER/defaulting or /CLUSTER/validation." } };
     try {
-      return { status: 200, body: await answerReview(admission, cluster.api, stage, body) };
+      return { status: 200, body: await answerReview(admission, cluster.api, stage, body, cluster.profile) };
     } catch (error) {
       log.warn({ cluster: clusterName, function: "admission" }, messageOf(error));
       return { status: error instanceof UnusableMessage ? 400 : 503, body: { error: messageOf(error) } };

@@ -5,6 +5,7 @@ import { groupOf, type Kind, type Resource } from "../../shared/api/schema.ts";
 import { ApiError } from "../../shared/errors.ts";
 import { type Difference, isRecord } from "../../shared/json.ts";
 import type { ClusterApi } from "../../shared/port.ts";
+import { type Profile, standalone } from "../../shared/profile.ts";
 import { MemoryCluster } from "./cluster.ts";
 
 /** An in-memory cluster that asks the admission function about every write, as an API server would. */
@@ -31,16 +32,22 @@ export async function admit(
   admission: AdmissionFunction,
   cluster: ClusterApi,
   { kind, object, old, username }: Write,
+  profile: Profile = standalone,
 ): Promise<Decision> {
   const ask = (stage: Stage): Promise<Decision> =>
-    admission.decide(asAdministrator(cluster), stage, {
-      uid: "",
-      kind: { group: groupOf(kind), kind: kind.kind },
-      namespace: object.metadata.namespace,
-      userInfo: { username },
-      object,
-      oldObject: old,
-    });
+    admission.decide(
+      asAdministrator(cluster),
+      stage,
+      {
+        uid: "",
+        kind: { group: groupOf(kind), kind: kind.kind },
+        namespace: object.metadata.namespace,
+        userInfo: { username },
+        object,
+        oldObject: old,
+      },
+      profile,
+    );
   const { problems = [], changes = [] } = await ask("defaulting");
   if (problems.length > 0) return { problems };
   for (const change of changes) apply(object, change);

@@ -7,10 +7,10 @@ import { groupOf, isKind, type Kind, type Resource, resource } from "../../share
 import { canonicalCopy, canonicalJson, isRecord, ownField, sameJson } from "../../shared/json.ts";
 import { CONFIG_MAP_NAMES } from "../../shared/settings/settings.ts";
 import { parseJson } from "../../shared/text/json.ts";
+import { unknownFields } from "../../shared/validation/unknown-fields.ts";
 import { DEFINED_KINDS } from "../install/crds.ts";
 import type { Input } from "../manifest-inputs.ts";
 import type { Preview } from "./preview.ts";
-import { unknownFields } from "./unknown-fields.ts";
 
 /** Lines for standard error. After a refusal there is no result. */
 export interface Remarks {
@@ -120,7 +120,8 @@ function shapeProblems(kind: Kind, object: Resource): Problem[] {
   const mistyped = (error ? schemaProblems(error) : []).map(({ paths, message }) =>
     problem(paths, /expected string, received (number|boolean)/.test(message) ? `${message}; quote it` : message),
   );
-  const unknown = unknownFields(kind, object);
+  const { metadata: _anyKinds, ...body } = object;
+  const unknown = unknownFields(kind.schema, body);
   const ofConfigMaps = ({ paths }: Problem): boolean => paths.includes("binaryData") || paths.includes("immutable");
   return [...mistyped, ...unknown.filter((one) => kind !== ConfigMap || !ofConfigMaps(one))];
 }

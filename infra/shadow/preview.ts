@@ -77,7 +77,7 @@ export class Preview {
   /** Admission's answer to a write. The defaults are put into the object itself. */
   review(kind: Kind, object: Resource, old: Resource | undefined): Promise<Decision> {
     const username = old?.metadata.annotations?.[ANNOTATION.lastModifier] ?? PLACEHOLDER_AUTHOR;
-    return admit(this.#options.catalog.admission, this.shadow, { kind, object, old, username });
+    return admit(this.#options.catalog.admission, this.shadow, { kind, object, old, username }, this.#options.profile);
   }
 
   /** What the functions logged, and the passes that still fail. */

@@ -15,7 +15,7 @@ import {
 
 const apiVersion = "serving.knative.dev/v1";
 
-const revisionSpec = podSpec.extend(
+export const revisionSpec = podSpec.extend(
   fields({
     containerConcurrency: integer.describe("The most requests that one pod serves at once; 0 is no limit."),
     timeoutSeconds: integer.describe("How long a request may take."),

@@ -31,7 +31,7 @@ export function reviewOf(object, oldObject = null, username = "alice", more = {}
 /** Takes an object through both stages as the API server does. Gives it as it would be stored, or the refusal. */
 export async function submit(
   object,
-  { old = null, user = "alice", config = {}, api = new MemoryCluster(), request = {} } = {},
+  { old = null, user = "alice", config = {}, api = new MemoryCluster(), request = {}, profile = undefined } = {},
 ) {
   for (const [name, data] of Object.entries(config)) {
     api.seed(ConfigMap, { metadata: { namespace: "knative-serving", name }, data });
@@ -40,7 +40,7 @@ export async function submit(
   const patch = [];
   let warnings: string[] | undefined;
   for (const stage of ["defaulting", "validation"]) {
-    const { response } = await answerReview(admission, api, stage, reviewOf(stored, old, user, request));
+    const { response } = await answerReview(admission, api, stage, reviewOf(stored, old, user, request), profile);
     warnings = response.warnings;
     if (!response.allowed) return { refusal: response.status.message };
     for (const operation of response.patch ? JSON.parse(Buffer.from(response.patch, "base64").toString()) : []) {

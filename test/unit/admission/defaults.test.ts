@@ -154,9 +154,9 @@ test("empty values are dropped and quantities respelt, as Knative stores them", 
   });
 });
 
-test("fields that knap does not know survive the patch", async () => {
-  const container = await containerOf(withContainer({ future: { from: 1 } }));
-  expect(container.future).toEqual({ from: 1 });
+test("fields that knap does not know survive the patch, and so are refused by name", async () => {
+  const { refusal } = await submit(withContainer({ future: { from: 1 } }));
+  expect(refusal).toContain("spec.template.spec.containers[0].future: is an unknown field");
 });
 
 test("defaulting what is already defaulted needs no patch", async () => {

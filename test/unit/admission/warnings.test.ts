@@ -1,8 +1,10 @@
 import { expect, test } from "vitest";
+import { dropIn } from "../../../shared/profile.ts";
 import { service, submit, withContainer } from "../../support/reviews.ts";
 
 const own = (field, key, value = "1") => service({}, { metadata: { [field]: { [key]: value } } });
 const inTemplate = (field, key) => service({}, { template: { [field]: { [key]: "1" } } });
+const INGRESS = "run.googleapis.com/ingress";
 const VISIBILITY = "networking.knative.dev/visibility";
 
 test.each([
@@ -19,6 +21,10 @@ test.each([
   ["move it to spec.template.metadata.annotations", inTemplate("labels", "autoscaling.knative.dev/max-scale")],
   ["move it to the labels of a Service or Route", own("annotations", VISIBILITY)],
   ["move it to the annotations of a Service or Configuration", inTemplate("annotations", "knap.dev/build")],
+  ["is Cloud Run's, and has no effect", inTemplate("annotations", "run.googleapis.com/cloudsql-instances")],
+  ["set autoscaling.knative.dev/max-scale in", own("annotations", "run.googleapis.com/maxScale")],
+  ["has no effect here; give the Service or Route the label", inTemplate("annotations", INGRESS)],
+  ["so the Service is cluster-local", own("annotations", INGRESS, "private")],
   ['the only value is "cluster-local"', own("labels", VISIBILITY, "private")],
   [
     "spec.traffic[0].tag: gives the impossible host name",
@@ -40,8 +46,15 @@ test.each([
   ["a camelCase spelling", inTemplate("annotations", "autoscaling.knative.dev/minScale")],
   ["a client's annotation", inTemplate("annotations", "client.knative.dev/user-image")],
   ["a cluster-local Service", own("labels", VISIBILITY, "cluster-local")],
+  ["Cloud Run's internal ingress", own("annotations", INGRESS, "internal")],
+  ["what Cloud Run records", own("annotations", "run.googleapis.com/operation-id")],
   ["an unrelated key", own("labels", "constructor")],
 ])("%s draws no warning", async (_name, object) => {
   const { stored, warnings } = await submit(object);
   expect([Boolean(stored), warnings]).toEqual([true, undefined]);
+});
+
+test("drop-in warns that Cloud Run's internal ingress leaves a Service public", async () => {
+  const { warnings } = await submit(own("annotations", INGRESS, "internal"), { profile: dropIn });
+  expect(warnings).toEqual([expect.stringContaining(`the Service is public unless it has the label ${VISIBILITY}`)]);
 });

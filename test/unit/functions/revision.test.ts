@@ -83,11 +83,21 @@ describe("a new Revision", () =>
       }),
     ),
     "spells out the defaults of volumes": made(
-      { spec: { volumes: [{ name: "keys", secret: { secretName: "keys" } }] } },
+      {
+        spec: {
+          volumes: [{ name: "keys", secret: { secretName: "keys" } }],
+          containers: [container({ volumeMounts: [{ name: "keys", mountPath: "/keys", readOnly: true }] })],
+        },
+      },
       podSpec({ volumes: [{ secret: { secretName: "keys", defaultMode: 420 } }] }),
     ),
     "leaves out what the API server would drop": made(
-      running(container({ volumeMounts: [{ name: "scratch", mountPath: "/tmp", readOnly: false }] })),
+      {
+        spec: {
+          volumes: [{ name: "scratch", emptyDir: {} }],
+          containers: [container({ volumeMounts: [{ name: "scratch", mountPath: "/tmp", readOnly: false }] })],
+        },
+      },
       podSpec({ containers: [{ volumeMounts: [{ mountPath: "/tmp", readOnly: undefined }] }, {}] }),
     ),
     "starts at its initial scale, and tells only the autoscaler how it scales": made(

@@ -1,5 +1,5 @@
 // Checks that many fields share.
-import { type Problem, problem } from "../../shared/api/problems.ts";
+import { type Problem, problem } from "../api/problems.ts";
 
 /** A problem unless exactly one of `fields` is set. `offered` are those to name when none is. */
 export function* exactlyOne<T>(value: T, fields: readonly (keyof T & string)[], offered = fields): Iterable<Problem> {

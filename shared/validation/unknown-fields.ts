@@ -1,15 +1,14 @@
-// Admission never sees a misspelt field: kubectl has the API server refuse it first, going by the CRD.
+// Parsing keeps the fields that a schema does not list, so they have to be looked for.
 import { z } from "zod";
-import { fieldPath, type Problem, problem } from "../../shared/api/problems.ts";
-import type { Kind, Resource } from "../../shared/api/schema.ts";
-import type { Path } from "../../shared/conversion/place.ts";
-import { isRecord, ownField } from "../../shared/json.ts";
+import { fieldPath, type Problem, problem } from "../api/problems.ts";
+import type { Path } from "../conversion/place.ts";
+import { isRecord, ownField } from "../json.ts";
 
-const schemas = new Map<Kind, unknown>();
+const schemas = new Map<z.ZodType, unknown>();
 
-export function unknownFields(kind: Kind, { metadata: _anyKinds, ...body }: Resource): Problem[] {
-  if (!schemas.has(kind)) schemas.set(kind, z.toJSONSchema(kind.schema));
-  return [...strangersIn(body, schemas.get(kind), [])];
+export function unknownFields(schema: z.ZodType, value: unknown): Problem[] {
+  if (!schemas.has(schema)) schemas.set(schema, z.toJSONSchema(schema));
+  return [...strangersIn(value, schemas.get(schema), [])];
 }
 
 function* strangersIn(value: unknown, schema: unknown, path: Path): Iterable<Problem> {

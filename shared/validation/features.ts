@@ -1,15 +1,8 @@
 // The pod fields that an operator must allow in config-features.
-import {
-  type Container,
-  type PodSpec,
-  PROBE_FIELDS,
-  PROBE_TIMINGS,
-  takesRequests,
-  type Volume,
-} from "../../shared/api/pod.ts";
-import { type Problem, problem } from "../../shared/api/problems.ts";
-import { sameJson } from "../../shared/json.ts";
-import type { FeatureSettings } from "../../shared/settings/features.ts";
+import { type Container, type PodSpec, PROBE_FIELDS, PROBE_TIMINGS, takesRequests, type Volume } from "../api/pod.ts";
+import { type Problem, problem } from "../api/problems.ts";
+import { sameJson } from "../json.ts";
+import type { FeatureSettings } from "../settings/features.ts";
 
 const POD_FIELDS = [
   "affinity",

@@ -1,9 +1,9 @@
-import { isDnsLabel } from "../../shared/api/names.ts";
-import type { PodSpec, Volume } from "../../shared/api/pod.ts";
-import { type Problem, problem, within } from "../../shared/api/problems.ts";
-import { isRecord } from "../../shared/json.ts";
-import type { FeatureSettings } from "../../shared/settings/features.ts";
-import { parseQuantity } from "../../shared/text/numbers.ts";
+import { isDnsLabel } from "../api/names.ts";
+import type { PodSpec, Volume } from "../api/pod.ts";
+import { type Problem, problem, within } from "../api/problems.ts";
+import { isRecord } from "../json.ts";
+import type { FeatureSettings } from "../settings/features.ts";
+import { parseQuantity } from "../text/numbers.ts";
 import { GATED_VOLUME_SOURCES, volumeFlag } from "./features.ts";
 import { exactlyOne, oneOf, required } from "./rules.ts";
 

@@ -1,8 +1,9 @@
-import { HELPER_NAME } from "../../shared/api/helper.ts";
-import type { Container, PodSpec, Volume } from "../../shared/api/pod.ts";
-import { type Problem, problem, within } from "../../shared/api/problems.ts";
-import { parseImageReference } from "../../shared/text/image.ts";
-import { parseQuantity } from "../../shared/text/numbers.ts";
+import { HELPER_NAME } from "../api/helper.ts";
+import type { Container, PodSpec, Volume } from "../api/pod.ts";
+import { type Problem, problem, within } from "../api/problems.ts";
+import { parseImageReference } from "../text/image.ts";
+import { parseQuantity } from "../text/numbers.ts";
+
 import { probeProblems } from "./probes.ts";
 import { exactlyOne, idProblems, oneOf } from "./rules.ts";
 

@@ -1,5 +1,5 @@
-import { type Container, PROBE_FIELDS, PROBE_HANDLERS, PROBE_TIMINGS, type Probe } from "../../shared/api/pod.ts";
-import { type Problem, problem, within } from "../../shared/api/problems.ts";
+import { type Container, PROBE_FIELDS, PROBE_HANDLERS, PROBE_TIMINGS, type Probe } from "../api/pod.ts";
+import { type Problem, problem, within } from "../api/problems.ts";
 import type { Role } from "./container.ts";
 import { exactlyOne } from "./rules.ts";
 

@@ -1,24 +1,17 @@
-import { isHostName } from "../../shared/api/names.ts";
-import { type Container, takesRequests } from "../../shared/api/pod.ts";
-import { type Problem, problem, within } from "../../shared/api/problems.ts";
-import type { RevisionSpec } from "../../shared/api/serving.ts";
-import type { DefaultsSettings } from "../../shared/settings/defaults.ts";
-import type { FeatureSettings } from "../../shared/settings/features.ts";
-import type { Settings } from "../../shared/settings/settings.ts";
+import { isHostName } from "../api/names.ts";
+import { type Container, takesRequests } from "../api/pod.ts";
+import { type Problem, problem, within } from "../api/problems.ts";
+import { type RevisionSpec, revisionSpec } from "../api/serving.ts";
+import type { DefaultsSettings } from "../settings/defaults.ts";
+import type { FeatureSettings } from "../settings/features.ts";
+import type { Settings } from "../settings/settings.ts";
 import { containerProblems, type Role } from "./container.ts";
 import { containerFeatureProblems, podFeatureProblems } from "./features.ts";
 import { idProblems } from "./rules.ts";
+import { unknownFields } from "./unknown-fields.ts";
 import { volumeProblems } from "./volumes.ts";
 
-const FORBIDDEN_SECURITY_FIELDS = [
-  "appArmorProfile",
-  "fsGroupChangePolicy",
-  "seLinuxChangePolicy",
-  "seLinuxOptions",
-  "supplementalGroupsPolicy",
-  "sysctls",
-  "windowsOptions",
-];
+const SECURITY_FIELDS = ["fsGroup", "runAsGroup", "runAsNonRoot", "runAsUser", "seccompProfile", "supplementalGroups"];
 
 /** The API server's wording of the rule, which the conformance suite expects to the letter. */
 const SUBDOMAIN_RULE =
@@ -28,6 +21,8 @@ const SUBDOMAIN_RULE =
 
 /** Checks a defaulted spec. Paths are relative to it. */
 export function* revisionSpecProblems(spec: RevisionSpec, settings: Settings): Iterable<Problem> {
+  // Knative's own CRDs keep whatever an init container holds, such as a hostPort.
+  yield* unknownFields(revisionSpec, spec);
   yield* podFeatureProblems(spec, settings.features);
   yield* containersProblems(spec, settings.features);
   yield* volumeProblems(spec, settings.features);
@@ -64,7 +59,7 @@ function* containersProblems(spec: RevisionSpec, features: FeatureSettings): Ite
 }
 
 function* securityProblems({ securityContext = {} }: RevisionSpec): Iterable<Problem> {
-  for (const field of FORBIDDEN_SECURITY_FIELDS) {
+  for (const field of Object.keys(securityContext).filter((field) => !SECURITY_FIELDS.includes(field))) {
     if (securityContext[field]) yield problem(field, "cannot be set, whatever config-features allows");
   }
   for (const field of ["runAsUser", "runAsGroup", "fsGroup"]) yield* idProblems(field, securityContext[field]);
