@@ -34,7 +34,7 @@ export function withHash(site: Site, probe: GatewayProbe | undefined): Site {
 
 /** LoadBalancerReady once the gateway has accepted the routes: the agent's verdict, or a request for it. */
 export async function probedReadiness(
-  { api }: Pass,
+  pass: Pass,
   { status, conditions }: Draft<Ingress>,
   probe: GatewayProbe,
   accepted: Verdict,
@@ -43,7 +43,7 @@ export async function probedReadiness(
   const asked = status.annotations?.[PROBE_ANNOTATION] === request;
   status.annotations = { ...status.annotations, [PROBE_ANNOTATION]: request };
   if (asked && stored.status === "True") return stored;
-  // Nothing would send a probe, or answer one.
-  if (!(await hasActivator(api))) return accepted;
+  // Without an activator nothing would send a probe, or answer one.
+  if (!(await pass.settings()).knap.probeGateways || !(await hasActivator(pass.api))) return accepted;
   return asked && stored.reason === PROBING.reason ? stored : PROBING;
 }

@@ -18,6 +18,7 @@ import { LoadMeter } from "./meter.ts";
 import { type Network, realNetwork } from "./network.ts";
 import { PeerClient, reportListener } from "./peers.ts";
 import { type Proxy as ProxyServer, startProxy } from "./proxy/server.ts";
+import { Releases } from "./releases.ts";
 import { Roster } from "./roster.ts";
 
 const TICK_MS = 1000;
@@ -47,6 +48,7 @@ export class Activator {
   readonly roster: Roster;
   readonly dispatcher: Dispatcher;
   readonly #fleet: Fleet;
+  readonly #releases: Releases;
   readonly #api: ClusterApi;
   readonly #listed: Promise<unknown>;
   readonly #stopping = new AbortController();
@@ -72,6 +74,7 @@ export class Activator {
     const { signal } = this.#stopping;
     setMaxListeners(0, signal);
     this.#api = api;
+    this.#releases = new Releases(network);
     this.self = { ip, ports: { ...ports }, draining: false };
     const exchange = (hurry: boolean): void => {
       if (this.#proxy) void this.#fleet.exchange({ hurry });
@@ -201,6 +204,8 @@ export class Activator {
       const now = performance.now();
       const samples = this.#fleet.tally.take(now - last);
       this.#term?.meter.record(samples, this.#fleet.complete);
+      if (this.#term && this.#fleet.complete)
+        this.#releases.review(this.dispatcher.deletedPods(), this.#fleet.tally, now);
       last = now;
     }
   }

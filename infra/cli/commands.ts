@@ -7,7 +7,7 @@ import { portsFrom } from "../activator/members.ts";
 import { checkedClusterName, profileNamed } from "../environment.ts";
 import { installActivatorService } from "../install/activator.ts";
 import { agentIsTerraforms, agentParts } from "../install/agent.ts";
-import { requireFitCluster } from "../install/fitness.ts";
+import { liveSettings, requireFitCluster } from "../install/fitness.ts";
 import { mirroredHelperImage } from "../install/helper-image.ts";
 import { INSTALLATION_RIGHTS, install as installBase, installParts, type Report } from "../install/install.ts";
 import { requireRights } from "../install/preflight.ts";
@@ -72,7 +72,8 @@ async function installAgent(client: KubernetesClient, profile: Profile, options:
     throw new UserError("This cluster's agent came from Terraform. Change it there, or leave --agent out.");
   const { agentBundle } = await import("../cloud/bundle.ts");
   const agent = { image: options.agentImage, replicas: options.agentReplicas, watch: false, audit_webhook: false };
-  const parts = agentParts({ cluster: "default", profile: profile.name, agent }, await agentBundle(), catalog);
+  const { knap } = await liveSettings(client);
+  const parts = agentParts({ cluster: "default", profile: profile.name, agent }, await agentBundle(), catalog, knap);
   await installActivatorService(client, printOutcome);
   await installParts(client, parts.map(attached), printOutcome);
 }

@@ -46,7 +46,8 @@ export async function attach(attachment: Attachment, options: AttachOptions): Pr
   await dropFormerEntries(client, attachment.config);
   const profile = profileNamed(attachment.profile);
   await requireFitCluster(client, profile);
-  const identities = identitiesFor(catalog, attachment, (await liveSettings(client)).knap);
+  const { knap } = await liveSettings(client);
+  const identities = identitiesFor(catalog, attachment, knap);
   await installParts(client, identities.flatMap(({ parts }) => parts).map(attached), report);
   const { cluster } = config;
   for (const { kubeconfig } of identities) {
@@ -70,7 +71,7 @@ export async function attach(attachment: Attachment, options: AttachOptions): Pr
   const lacksAuditSecret =
     attachment.agent.audit_webhook && !(await client.get(Secret, SYSTEM_NAMESPACE, AUDIT_SECRET));
   if (profile.inAgent.length > 0) await installActivatorService(client, report);
-  const agent = agentParts(attachment, readFileSync(attachment.agent.bundle), catalog).map(attached);
+  const agent = agentParts(attachment, readFileSync(attachment.agent.bundle), catalog, knap).map(attached);
   await installParts(client, [...(lacksAuditSecret ? [await newAuditSecret()] : []), ...agent], report);
 }
 

@@ -5,6 +5,7 @@ import { ConfigMap, CoreService, Deployment, Secret } from "../../shared/api/kub
 import { SYSTEM_NAMESPACE } from "../../shared/api/names.ts";
 import type { ClusterApi } from "../../shared/port.ts";
 import type { Profile } from "../../shared/profile.ts";
+import type { KnapSettings } from "../../shared/settings/knap.ts";
 import { replicaRights } from "../agent/replica.ts";
 import { AUDIT_PORT, type agentSettings, DRAIN_SECONDS, relayingRights, STATUS_PORT } from "../agent/settings.ts";
 import type { Catalog } from "../catalog.ts";
@@ -12,7 +13,8 @@ import type { Attachment } from "../cloud/attachment.ts";
 import { DEAD_LETTERS_METADATA } from "../dead-letters/record.ts";
 import { profileNamed } from "../environment.ts";
 import { selfSignedCertificate } from "../tls.ts";
-import { type Part, PodDisruptionBudget } from "./kinds.ts";
+import { NetworkPolicy, type Part, PodDisruptionBudget } from "./kinds.ts";
+import { agentPolicy } from "./network-policy.ts";
 import { accountParts } from "./rbac.ts";
 
 export const AGENT_NAME = "knap-agent";
@@ -40,7 +42,7 @@ export interface AgentPlan {
   agent: Pick<Attachment["agent"], "image" | "replicas" | "watch" | "audit_webhook"> & Partial<Attachment["agent"]>;
 }
 
-export function agentParts(plan: AgentPlan, bundle: Buffer, { functions }: Catalog): Part[] {
+export function agentParts(plan: AgentPlan, bundle: Buffer, { functions }: Catalog, settings: KnapSettings): Part[] {
   const { agent } = plan;
   const rights = [...replicaRights(profileNamed(plan.profile), functions), ...relayingRights(agent)];
   const data = agent.identity_provider ? { "credentials.json": federatedCredentials(agent.identity_provider) } : {};
@@ -56,6 +58,7 @@ export function agentParts(plan: AgentPlan, bundle: Buffer, { functions }: Catal
     // The agent may change this one, but create none.
     { kind: ConfigMap, object: { metadata: DEAD_LETTERS_METADATA } },
     { kind: CoreService, object: { metadata: { ...metadata, labels }, spec: { selector: labels, ports } } },
+    { kind: NetworkPolicy, object: { metadata, spec: agentPolicy(labels, settings) } },
     { kind: PodDisruptionBudget, object: { metadata, spec: { maxUnavailable: 1, selector: { matchLabels: labels } } } },
     {
       kind: Deployment,

@@ -30,6 +30,7 @@ import {
   ClusterRoleBinding,
   CustomResourceDefinition,
   MutatingWebhooks,
+  NetworkPolicy,
   type Part,
   PodDisruptionBudget,
   Role,
@@ -60,7 +61,7 @@ export async function detach(api: ClusterApi, report: Report): Promise<string[]>
   await removeInstalled(api, [ValidatingWebhooks, MutatingWebhooks], MANAGED_BY_KNAP, report);
   await removeInstalled(
     api,
-    [PodDisruptionBudget, Deployment, ...ACCESS_KINDS, CoreService, ConfigMap],
+    [PodDisruptionBudget, Deployment, NetworkPolicy, ...ACCESS_KINDS, CoreService, ConfigMap],
     ATTACHED,
     report,
   );

@@ -1,7 +1,8 @@
 // config-knap holds the settings that Knative does not have. Some widen knap's rights, so `knap install` reads it too.
 import { z } from "zod";
 import { DEFAULT_HELPER_IMAGE } from "../api/helper.ts";
-import { type Kind, resourceFields } from "../api/schema.ts";
+import { type Kind, opaque, resourceFields } from "../api/schema.ts";
+import { unlessEmpty } from "../json.ts";
 import { parseImageReference } from "../text/image.ts";
 import { canonicalQuantity } from "../text/numbers.ts";
 import type { Reader } from "./reader.ts";
@@ -16,7 +17,13 @@ export interface KnapSettings {
   helperImage: string;
   /** Amounts that take the place of the helper's usual ones. */
   helperResources: HelperResources;
+  /** Whether an Ingress is Ready only once a probe has come through its gateways. */
+  probeGateways: boolean;
+  /** Whom the agent's NetworkPolicy admits to the ports that take requests. Without any, everyone. */
+  gatewayPeers: Record<string, unknown>[] | undefined;
 }
+
+const networkPeer = z.strictObject({ namespaceSelector: opaque, podSelector: opaque, ipBlock: opaque }).partial();
 
 const quantity = z.string().transform(canonicalQuantity).pipe(z.string());
 const amounts = z.strictObject({ cpu: quantity, memory: quantity, "ephemeral-storage": quantity }).partial();
@@ -41,6 +48,10 @@ export function readKnap(map: Reader): KnapSettings {
       plural: plural ?? `${kind.kind.toLowerCase()}s`,
       schema: anyObject,
     })),
+    probeGateways: map.flag("probe-gateways", true),
+    gatewayPeers: unlessEmpty(
+      map.yaml("gateway-peers", [], z.array(networkPeer), "[{namespaceSelector: {matchLabels: {team: edge}}}]"),
+    ),
     helperImage: map.value("helper-image", DEFAULT_HELPER_IMAGE, "an image such as example.com/busybox:1", (text) =>
       parseImageReference(text) ? text : undefined,
     ),

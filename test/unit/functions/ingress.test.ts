@@ -269,6 +269,12 @@ describe("with an activator, the probe of the gateway", () =>
       writes: [STATUS],
       status: asking({ ...PROBE, external: [], local: [{ gateway: { namespace: "gateways", name: "private" } }] }),
     },
+    "can be switched off": {
+      objects: [waitingFor(PROBING), ...BOTH, activatorEndpoints()],
+      settings: { "config-knap": { "probe-gateways": "false" } },
+      writes: [STATUS],
+      conditions: { Ready: "True" },
+    },
     "is given up when the activator has gone": {
       objects: [waitingFor(PROBING), ...BOTH],
       writes: [STATUS],

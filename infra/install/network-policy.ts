@@ -1,0 +1,22 @@
+// A second fence around the agent. The activator refuses strangers by itself, whatever the network plug-in does.
+import type { V1NetworkPolicySpec } from "@kubernetes/client-node";
+import type { StringMap } from "../../shared/json.ts";
+import type { KnapSettings } from "../../shared/settings/knap.ts";
+import { FIRST_PORT, portsFrom } from "../activator/members.ts";
+import { AUDIT_PORT, STATUS_PORT } from "../agent/settings.ts";
+
+/** A gateway may be a pod, a node or a cloud's load balancer, so requests come from anywhere unless the operator says. */
+export function agentPolicy(labels: StringMap, { gatewayPeers }: KnapSettings): V1NetworkPolicySpec {
+  const { http1, h2c, peers } = portsFrom(FIRST_PORT);
+  const podSelector = { matchLabels: labels };
+  const rules = [
+    { ports: [http1, h2c, peers], from: [{ podSelector }] },
+    { ports: [http1, h2c], from: gatewayPeers },
+    { ports: [STATUS_PORT, AUDIT_PORT], from: undefined },
+  ];
+  return {
+    podSelector,
+    policyTypes: ["Ingress"],
+    ingress: rules.map((rule) => ({ ...rule, ports: rule.ports.map((port) => ({ protocol: "TCP", port })) })),
+  };
+}
