@@ -1,14 +1,23 @@
 // What kubectl's -f stands for: files, folders and standard input, with the line of every field.
 import { readdir, stat } from "node:fs/promises";
 import { extname, join } from "node:path";
+import { ConfigMap } from "../shared/api/kubernetes.ts";
 import { ANNOTATION, controllerOf } from "../shared/api/metadata.ts";
 import { schemaProblems } from "../shared/api/problems.ts";
-import { type OwnerReference, resource } from "../shared/api/schema.ts";
+import { groupOf, isKind, type OwnerReference, resource } from "../shared/api/schema.ts";
 import type { Path } from "../shared/conversion/place.ts";
 import { messageOf, UserError } from "../shared/errors.ts";
 import { isRecord, omitKeys, unlessEmpty, withoutNulls } from "../shared/json.ts";
+import { DEFINED_KINDS } from "./install/crds.ts";
 import { offsetOf } from "./manifest-sources.ts";
-import { deployable, type FoundObject, InvalidManifest, type ManifestEntry, objectsIn, readYaml } from "./manifests.ts";
+import {
+  deployable,
+  deployablesIn,
+  type FoundObject,
+  InvalidManifest,
+  type ManifestEntry,
+  readYaml,
+} from "./manifests.ts";
 
 const EXTENSIONS = [".yaml", ".yml", ".json"];
 
@@ -67,7 +76,7 @@ async function inputsIn(file: string): Promise<Input[]> {
   const { documents, placeOf } = await readYaml(file);
   return documents.flatMap((document) => {
     const placeOfPath = (path: Path): string => placeOf(offsetOf(document, path));
-    const found = orInvalid(placeOfPath([]), () => [...objectsIn(document.toJS())]);
+    const found = orInvalid(placeOfPath([]), () => deployablesIn(document));
     return found.map(({ path, object }) =>
       inputOf(object, (...fields) => {
         const paths = fields.map((field) => stepsTo(field, object));
@@ -80,6 +89,11 @@ async function inputsIn(file: string): Promise<Input[]> {
 
 function inputOf(written: FoundObject["object"], placeOf: Input["placeOf"]): Input {
   const { data, error } = resource.safeParse(withoutNulls(written));
+  if (isForeign(written)) {
+    const { name = "", generateName } = data?.metadata ?? {};
+    const object = { apiVersion: written.apiVersion, kind: written.kind, metadata: { name, generateName } };
+    return { object, written, controller: undefined, placeOf };
+  }
   const faulty = error ? schemaProblems(error).flatMap(({ paths }) => paths) : [];
   const object = orInvalid(placeOf(...faulty), () => deployable(written));
   // Admission signs an object, and an export's signatures may be out of date.
@@ -89,6 +103,13 @@ function inputOf(written: FoundObject["object"], placeOf: Input["placeOf"]): Inp
   const template = isRecord(object.spec) ? object.spec.template : undefined;
   if (isRecord(template) && isRecord(template.metadata) && !unlessEmpty(template.metadata)) delete template.metadata;
   return { object, written, controller: data && controllerOf(data), placeOf };
+}
+
+/** It is only passed over, so it need not have a name, or be a Kubernetes object at all. */
+function isForeign(object: FoundObject["object"]): boolean {
+  const isSetting =
+    isKind(ConfigMap, object) && isRecord(object.metadata) && String(object.metadata.name).startsWith("config-");
+  return !isSetting && DEFINED_KINDS.every((kind) => groupOf(kind) !== groupOf(object));
 }
 
 function orInvalid<T>(place: string, read: () => T): T {

@@ -1,14 +1,18 @@
 import { createReadStream } from "node:fs";
-import { type Document, LineCounter, type ScalarTag, type Tags } from "yaml";
+import { basename } from "node:path";
+import { type Document, isMap, LineCounter, type ScalarTag, type Tags } from "yaml";
 import { ANNOTATION } from "../shared/api/metadata.ts";
 import { describeProblems, schemaProblems } from "../shared/api/problems.ts";
-import { resource } from "../shared/api/schema.ts";
+import { groupOf, resource } from "../shared/api/schema.ts";
 import type { Path } from "../shared/conversion/place.ts";
 import { messageOf, UserError } from "../shared/errors.ts";
 import { isRecord, omitKeys, unlessEmpty, withoutNulls } from "../shared/json.ts";
 import { LIMITS, sizeText } from "../shared/limits.ts";
 import { parseYamlDocuments, YamlRefusal } from "../shared/text/yaml.ts";
 import type { Manifest } from "./install/kinds.ts";
+import { isExport, replayOf } from "./manifest-export.ts";
+
+const KUSTOMIZATION = { apiVersion: "kustomize.config.k8s.io/v1beta1", kind: "Kustomization" };
 
 /** The file could be read, and what it holds is at fault. */
 export class InvalidManifest extends UserError {}
@@ -25,7 +29,9 @@ export async function readManifests(file: string): Promise<ManifestEntry[]> {
   const entries = documents.flatMap((document) => {
     const place = placeOf(document.contents?.range[0] ?? 0);
     try {
-      return Array.from(objectsIn(document.toJS()), ({ object }) => ({ place, object: deployable(object) }));
+      return deployablesIn(document)
+        .filter(({ object }) => groupOf(object) !== groupOf(KUSTOMIZATION))
+        .map(({ object }) => ({ place, object: deployable(object) }));
     } catch (error) {
       throw new InvalidManifest(`${place}: ${messageOf(error)}.`);
     }
@@ -110,6 +116,7 @@ export async function readYaml(file: string): Promise<YamlFile> {
   const placeOf = (offset: number): string => `${name}:${lineCounter.linePos(offset).line}`;
   try {
     const documents = parseYamlDocuments(text, { version: "1.1", customTags: kubectlTags }, lineCounter);
+    if (/^(kustomization\.ya?ml|Kustomization)$/.test(basename(file))) documents.forEach(typeKustomization);
     return { name, text, documents, placeOf };
   } catch (error) {
     if (!(error instanceof YamlRefusal)) throw error;
@@ -119,6 +126,12 @@ export async function readYaml(file: string): Promise<YamlFile> {
     const [, cause = error.message] = PASTING_MISHAPS.find(([sign]) => lines.some((line) => sign.test(line))) ?? [];
     throw new InvalidManifest(`${placeOf(start)}: this is not valid YAML: ${cause}.`);
   }
+}
+
+/** Kustomize lets its own file leave out what it is. */
+function typeKustomization(document: Document): void {
+  if (!isMap(document.contents)) return;
+  for (const [field, value] of Object.entries(KUSTOMIZATION)) if (!document.has(field)) document.set(field, value);
 }
 
 export interface FoundObject {
@@ -139,6 +152,11 @@ export function* objectsIn(value: unknown, path: Path = []): Generator<FoundObje
     throw new Error("a Kubernetes object needs apiVersion and kind");
   if (kind.endsWith("List") && Array.isArray(items)) yield* objectsIn(items, [...path, "items"]);
   else yield { path, object: { ...fields, apiVersion, kind } };
+}
+
+/** A document's objects, with an export from kn as the Services that it stands for. */
+export function deployablesIn(document: Document): FoundObject[] {
+  return [...objectsIn(document.toJS())].flatMap((found) => (isExport(found.object) ? replayOf(found) : [found]));
 }
 
 export function deployable(value: FoundObject["object"]): ManifestEntry["object"] {

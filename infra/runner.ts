@@ -1,7 +1,7 @@
 import { Deployment } from "../shared/api/kubernetes.ts";
 import { SYSTEM_NAMESPACE } from "../shared/api/names.ts";
 import { Route } from "../shared/api/serving.ts";
-import { messageOf } from "../shared/errors.ts";
+import { messageOf, UserError } from "../shared/errors.ts";
 import { may, type QueuedFunction, type Right } from "../shared/function.ts";
 import { outsideAgent, standalone } from "../shared/profile.ts";
 import { hasActivator } from "../shared/scaling/activator.ts";
@@ -20,10 +20,11 @@ import {
   installActivatorService,
   retireActivator,
 } from "./install/activator.ts";
-import { AGENT_NAME } from "./install/agent.ts";
+import { AGENT_NAME, agentIsTerraforms } from "./install/agent.ts";
 import { liveSettings, requireFitCluster } from "./install/fitness.ts";
 import { preflight } from "./install/preflight.ts";
 import { RELAY_RIGHTS } from "./install/rbac.ts";
+import { takeRunLease } from "./install/run-lease.ts";
 import {
   type AdmissionEndpoint,
   REGISTRATION_RIGHTS,
@@ -45,6 +46,8 @@ export interface RunnerOptions extends Omit<EngineOptions, "functions">, Catalog
 export interface Runner extends Engine {
   /** Whose activator serves the cluster. */
   activator: "here" | "agent" | "knative" | "none";
+  /** Resolves if another process has taken its place. It must then be stopped. */
+  replaced: Promise<UserError>;
 }
 
 /** What one process that runs everything must be allowed, apart from registering admission. */
@@ -56,10 +59,25 @@ export function runnerRights(catalog: Catalog, switches?: KnapSettings): Right[]
 
 /** All of knap for one real cluster. */
 export async function startRunner(options: RunnerOptions): Promise<Runner> {
-  const { api, advertise, profile, log } = options;
+  const { api, advertise, profile } = options;
   const rights = [...runnerRights(options), ...(advertise ? [...REGISTRATION_RIGHTS, may(Route, "create")] : [])];
   const warnings = await preflight(api, rights, profile);
   await requireFitCluster(api, profile);
+  if (await agentIsTerraforms(api)) {
+    throw new UserError(
+      "The functions that Terraform deployed already serve this cluster. Remove it from Terraform's clusters first.",
+    );
+  }
+  const lease = await takeRunLease(api);
+  const started = await startParts(options, warnings).catch(async (error: unknown) => {
+    await lease.release();
+    throw error;
+  });
+  return { ...started, replaced: lease.lost, stop: () => started.stop().finally(lease.release) };
+}
+
+async function startParts(options: RunnerOptions, warnings: string[]): Promise<Omit<Runner, "replaced">> {
+  const { advertise, profile, log } = options;
   const activator = await prepareActivator(options);
   const replica = activator === "here" ? await startReplica({ ...options, identity: "knap run" }) : undefined;
   const stopAdmission =

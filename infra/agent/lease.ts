@@ -11,7 +11,7 @@ const lease = object({
   ...resourceFields,
   spec: fields({ holderIdentity: text, leaseDurationSeconds: integer, renewTime: text.nullable() }).optional(),
 });
-type Lease = z.infer<typeof lease>;
+export type Lease = z.infer<typeof lease>;
 export const Lease: Kind<Lease> = {
   apiVersion: "coordination.k8s.io/v1",
   kind: "Lease",
@@ -21,6 +21,28 @@ export const Lease: Kind<Lease> = {
 
 export const LEASE_NAME = "knap-agent";
 export const LEASE_RIGHT: Right = { kind: Lease, verbs: ["get", "create", "update"], namespace: SYSTEM_NAMESPACE };
+
+/** Takes or renews a Lease. It fails as stale if the Lease is no longer as `current` has it. */
+export function holdLease(
+  api: ClusterApi,
+  name: string,
+  current: Lease | undefined,
+  identity: string,
+  durationMs: number,
+): Promise<Lease> {
+  // A Lease's times have exactly six decimals.
+  const renewTime = new Date().toISOString().replace("Z", "000Z");
+  const spec = { holderIdentity: identity, leaseDurationSeconds: Math.ceil(durationMs / 1000), renewTime };
+  return current
+    ? api.update(Lease, { ...current, spec })
+    : api.create(Lease, { metadata: { namespace: SYSTEM_NAMESPACE, name }, spec });
+}
+
+export async function releaseLease(api: ClusterApi, name: string, identity: string): Promise<void> {
+  const current = await api.get(Lease, SYSTEM_NAMESPACE, name);
+  if (current?.spec?.holderIdentity === identity)
+    await api.update(Lease, { ...current, spec: { ...current.spec, holderIdentity: "" } });
+}
 
 export interface ElectionOptions {
   api: ClusterApi;
@@ -87,7 +109,7 @@ export class Election {
     }
     await this.#endTerm();
     // If this fails, the Lease expires by itself.
-    await this.#release().catch(() => {});
+    await releaseLease(this.#options.api, LEASE_NAME, this.#options.identity).catch(() => {});
   }
 
   async #tryToHold(): Promise<boolean> {
@@ -99,12 +121,7 @@ export class Election {
     const taken = holder && holder !== identity && !hasLeft?.(holder);
     if (taken && performance.now() - this.#seen.since < this.#durationMs) return false;
 
-    // A Lease's times have exactly six decimals.
-    const renewTime = new Date().toISOString().replace("Z", "000Z");
-    const spec = { holderIdentity: identity, leaseDurationSeconds: Math.ceil(this.#durationMs / 1000), renewTime };
-    await (current
-      ? api.update(Lease, { ...current, spec })
-      : api.create(Lease, { metadata: { namespace: SYSTEM_NAMESPACE, name: LEASE_NAME }, spec }));
+    await holdLease(api, LEASE_NAME, current, identity, this.#durationMs);
     return true;
   }
 
@@ -126,12 +143,5 @@ export class Election {
     term.ending.abort();
     await term.ended;
     this.#options.log.info({}, "no longer leading");
-  }
-
-  async #release(): Promise<void> {
-    const { api, identity } = this.#options;
-    const current = await api.get(Lease, SYSTEM_NAMESPACE, LEASE_NAME);
-    if (current?.spec?.holderIdentity === identity)
-      await api.update(Lease, { ...current, spec: { ...current.spec, holderIdentity: "" } });
   }
 }

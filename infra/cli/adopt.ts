@@ -6,6 +6,7 @@ import { Backup } from "../adopt/backup.ts";
 import type { Report } from "../adopt/repairs.ts";
 import { KubernetesClient } from "../kubernetes/client.ts";
 import { type KubeconfigOptions, loadKubeconfig } from "../kubernetes/kubeconfig.ts";
+import { isExport } from "../manifest-export.ts";
 import { type FoundObject, objectsIn, readYaml } from "../manifests.ts";
 import { printable, printOutcome } from "../terminal.ts";
 
@@ -48,6 +49,11 @@ async function readBackup(files: string[]): Promise<Backup> {
     } catch (error) {
       throw new UserError(`${name}: ${messageOf(error)}.`);
     }
+  }
+  if (found.flat().some(({ object }) => isExport(object))) {
+    throw new UserError(
+      "An export from kn has no image digests. Restore it with `kn service import`, or give -f the output of `kubectl get ksvc,configuration,revision -o yaml`.",
+    );
   }
   return new Backup(found.flat().map(({ object }) => object));
 }

@@ -171,6 +171,7 @@ export async function run(options: RunOptions, signal: AbortSignal): Promise<voi
   console.log(
     `knap is ready: profile ${profile.name}, cluster ${api.connection.server}, ${admissionNote}\n${ACTIVATOR_NOTES[runner.activator]}`,
   );
-  if (!signal.aborted) await once(signal, "abort");
+  const ending = signal.aborted || (await Promise.race([once(signal, "abort"), runner.replaced]));
   await runner.stop();
+  if (ending instanceof UserError) throw ending;
 }

@@ -16,6 +16,7 @@ import { AUDIT_SECRET, agentParts, newAuditSecret } from "../install/agent.ts";
 import { liveSettings, requireFitCluster } from "../install/fitness.ts";
 import { baseParts, installParts, isInstalledByKnap, type Report } from "../install/install.ts";
 import { ValidatingWebhooks } from "../install/kinds.ts";
+import { requireNoRunner } from "../install/run-lease.ts";
 import { attached } from "../install/uninstall.ts";
 import { registerWebhooks, unregisterWebhooks, WEBHOOKS_NAME } from "../install/webhooks.ts";
 import { KubernetesClient } from "../kubernetes/client.ts";
@@ -42,6 +43,7 @@ export async function attach(attachment: Attachment, options: AttachOptions): Pr
   const config = adminKubeconfig(attachment, google);
   const client = new KubernetesClient(config);
 
+  await requireNoRunner(client);
   await installParts(client, baseParts(attachment.config), report);
   await dropFormerEntries(client, attachment.config);
   const profile = profileNamed(attachment.profile);

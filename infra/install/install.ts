@@ -4,14 +4,22 @@ import { SYSTEM_NAMESPACE } from "../../shared/api/names.ts";
 import { type Kind, type KnativeResource, type Resource, resourceName } from "../../shared/api/schema.ts";
 import { UserError } from "../../shared/errors.ts";
 import { may, type Right } from "../../shared/function.ts";
-import { isRecord, shortHash } from "../../shared/json.ts";
+import { isRecord, matchesLabels, sameJson, shortHash } from "../../shared/json.ts";
 import type { ClusterApi } from "../../shared/port.ts";
 import type { KnapSettings } from "../../shared/settings/knap.ts";
 import { CONFIG_MAP_NAMES, type ConfigData } from "../../shared/settings/settings.ts";
 import { poll } from "../poll.ts";
 import { buildCrds } from "./crds.ts";
 import { liveSettings } from "./fitness.ts";
-import { ClusterRole, ClusterRoleBinding, CustomResourceDefinition, type Part, Role, RoleBinding } from "./kinds.ts";
+import {
+  ClusterRole,
+  ClusterRoleBinding,
+  CustomResourceDefinition,
+  type Manifest,
+  type Part,
+  Role,
+  RoleBinding,
+} from "./kinds.ts";
 import { ACCOUNT, accountParts, userRoleParts } from "./rbac.ts";
 
 /** Marks what knap installed, with a hash of it, so that a later version can tell its own objects and upgrade them. */
@@ -28,7 +36,7 @@ export const INSTALLATION_RIGHTS: Right[] = [
   })),
 ];
 
-export type Outcome = "created" | "upgraded" | "kept" | "deleted";
+export type Outcome = "created" | "upgraded" | "repaired" | "updated" | "kept" | "deleted";
 export type Report = (outcome: Outcome, what: string) => void;
 
 /** Puts the CRDs, the ConfigMaps and an account with the rights that config-knap calls for in a cluster. Safe to repeat. */
@@ -39,7 +47,18 @@ export async function install(
   config?: ConfigData,
 ): Promise<void> {
   await installParts(api, baseParts(config), report);
+  await setEntries(api, config ?? {}, report);
   await installParts(api, accountParts(ACCOUNT, rightsFor((await liveSettings(api)).knap)), report);
+}
+
+/** These were asked for by name, so they are set even in a ConfigMap that someone else made. */
+async function setEntries(api: ClusterApi, config: ConfigData, report: Report): Promise<void> {
+  for (const [name, entries] of Object.entries(config)) {
+    const live = await api.get(ConfigMap, SYSTEM_NAMESPACE, name);
+    const data = { ...live?.data, ...entries };
+    if (!live || sameJson(data, live.data)) continue;
+    report("updated", titleOf(ConfigMap, await api.update(ConfigMap, { ...live, data })));
+  }
 }
 
 /** What a cluster needs wherever the functions run. `config` holds entries for the ConfigMaps. */
@@ -74,12 +93,15 @@ export function isOutdated(live: Resource, wanted: Resource): boolean {
   return isInstalledByKnap(live) && live.metadata.annotations?.[INSTALLED] !== shortHash(wanted);
 }
 
-/** Never changes an object that someone else made, and keeps the entries of a ConfigMap that the part does not set. */
+/**
+ * Creates, upgrades or repairs a part. It never changes an object that someone else made, and keeps the labels, the
+ * annotations and the entries of a ConfigMap that the part does not set.
+ */
 export async function installPart(api: ClusterApi, { kind, object }: Part): Promise<Outcome> {
   const { namespace, name } = object.metadata;
   const hash = shortHash(object);
   const live = await api.get(kind, namespace, name);
-  if (live && !isOutdated(live, object)) return "kept";
+  if (live && !isMaintained(live, object)) return "kept";
 
   const metadata = {
     ...object.metadata,
@@ -91,10 +113,31 @@ export async function installPart(api: ClusterApi, { kind, object }: Part): Prom
     live && "data" in live && isRecord(live.data)
       ? { data: { ...live.data, ...(isRecord(object.data) && object.data) } }
       : {};
-  await (live
-    ? api.update(kind, { ...live, ...object, ...kept, metadata })
-    : api.create(kind, { ...object, metadata }));
-  return live ? "upgraded" : "created";
+  if (!live) {
+    await api.create(kind, { ...object, metadata });
+    return "created";
+  }
+  const next = { ...live, ...object, ...kept, metadata };
+  // A spec differs by the server's defaults, so only its generation shows that nobody has edited it.
+  const unedited = "spec" in live && live.metadata.generation === 1 ? { spec: live.spec } : {};
+  if (sameJson({ ...next, ...unedited }, live)) return "kept";
+  const stored = await replace(api, kind, live, next);
+  if (stored.metadata.resourceVersion === live.metadata.resourceVersion) return "kept";
+  return isOutdated(live, object) ? "upgraded" : "repaired";
+}
+
+/** Either mark will do, since an edit may have cost the other. Knative's manifests, applied over ours, keep both. */
+function isMaintained(live: Resource, wanted: Resource): boolean {
+  const { labels } = live.metadata;
+  if (labels?.["app.kubernetes.io/name"] === "knative-serving") return isOutdated(live, wanted);
+  return isInstalledByKnap(live) || matchesLabels(labels, MANAGED_BY_KNAP);
+}
+
+async function replace(api: ClusterApi, kind: Kind, live: Manifest, next: Manifest): Promise<Resource> {
+  if (sameJson(live.roleRef, next.roleRef)) return api.update(kind, next);
+  // A binding's role cannot be changed.
+  await remove(api, kind, live);
+  return api.create(kind, { ...next, metadata: { ...next.metadata, uid: undefined, resourceVersion: undefined } });
 }
 
 /** By UID alone: a status that has changed since is no reason to keep it. */

@@ -12,6 +12,9 @@ import { ClusterRole, ClusterRoleBinding, type Part, Role, RoleBinding } from ".
 
 export const ACCOUNT = "knap";
 
+/** Spelt out so that a repair removes one: Kubernetes would put the rules that it selects in place of ours. */
+const NOT_AGGREGATED = { aggregationRule: undefined };
+
 export const RELAY_RIGHTS: Right[] = watchRights(TRIGGERS);
 
 export function watchRights(scopes: readonly Scope[]): Right[] {
@@ -50,7 +53,7 @@ export function roleParts(name: string, rights: readonly Right[], subjects: Rbac
   return [
     {
       kind: ClusterRole,
-      object: { metadata: { name }, rules: policyRules(rights.filter((right) => !right.namespace)) },
+      object: { metadata: { name }, rules: policyRules(rights.filter((right) => !right.namespace)), ...NOT_AGGREGATED },
     },
     { kind: ClusterRoleBinding, object: { metadata: { name }, subjects, roleRef: roleRef(ClusterRole.kind) } },
     {
@@ -68,6 +71,7 @@ export function userRoleParts(): Part[] {
     object: {
       metadata: { name: `knap-${role}`, labels: { [`rbac.authorization.k8s.io/aggregate-to-${role}`]: "true" } },
       rules,
+      ...NOT_AGGREGATED,
     },
   });
   const editable = policyRules([Service, Configuration, Revision, Route, DomainMapping].map((kind) => may(kind)));

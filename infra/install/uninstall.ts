@@ -24,7 +24,7 @@ import { DEAD_LETTERS_NAME } from "../dead-letters/record.ts";
 import { poll } from "../poll.ts";
 import { retireActivator } from "./activator.ts";
 import { DEFINED_KINDS } from "./crds.ts";
-import { isInstalledByKnap, MANAGED_BY_KNAP, type Report, remove } from "./install.ts";
+import { isInstalledByKnap, MANAGED_BY_KNAP, type Report, remove, titleOf } from "./install.ts";
 import {
   ClusterRole,
   ClusterRoleBinding,
@@ -37,6 +37,8 @@ import {
   RoleBinding,
   ValidatingWebhooks,
 } from "./kinds.ts";
+import { type Discovery, reasonToKeepNamespace } from "./namespace.ts";
+import { RUN_LEASE_NAME } from "./run-lease.ts";
 import { RECORD_NAME } from "./takeover.ts";
 
 /** On what connects a cluster to the cloud, as against what its applications need. */
@@ -74,7 +76,11 @@ export async function detach(api: ClusterApi, report: Report): Promise<string[]>
 }
 
 /** Removes all that knap installed. What was there before it stays, and so does what Knative has taken over. Answers as `detach`. */
-export async function uninstall(api: ClusterApi, deleteApplications: boolean, report: Report): Promise<string[]> {
+export async function uninstall(
+  api: ClusterApi & Discovery,
+  deleteApplications: boolean,
+  report: Report,
+): Promise<string[]> {
   if (await api.get(ConfigMap, SYSTEM_NAMESPACE, RECORD_NAME)) {
     throw new UserError(
       "This cluster was taken over from Knative, and would be left with no control plane. Run `knap handback` first.",
@@ -90,10 +96,11 @@ export async function uninstall(api: ClusterApi, deleteApplications: boolean, re
   await removeInstalled(api, ACCESS_KINDS, MANAGED_BY_KNAP, report);
   await detach(api, report);
   for (const name of [SNAPSHOT_NAME, DEAD_LETTERS_NAME]) await removeNamed(api, ConfigMap, name, report);
+  await removeNamed(api, Lease, RUN_LEASE_NAME, report);
   if (handedBack) return [];
   await deleteObjectsOf(api, kinds);
   await removeInstalled(api, [CustomResourceDefinition, ConfigMap], MANAGED_BY_KNAP, report);
-  if (await namespaceIsEmpty(api)) await removeInstalled(api, [Namespace], MANAGED_BY_KNAP, report);
+  await removeNamespace(api, report);
   return kinds.length > 0 ? [] : stranded;
 }
 
@@ -138,11 +145,12 @@ async function dropFinalizers(api: ClusterApi, kind: Kind, unwanted: (finalizer:
     );
 }
 
-async function namespaceIsEmpty(api: ClusterApi): Promise<boolean> {
-  const lists = await Promise.all(
-    [Deployment, CoreService, ConfigMap, Secret].map((kind: Kind) => api.list(kind, SYSTEM_NAMESPACE)),
-  );
-  return lists.flat().every(({ metadata }) => metadata.name === "kube-root-ca.crt");
+async function removeNamespace(api: ClusterApi & Discovery, report: Report): Promise<void> {
+  for (const namespace of await installed(api, Namespace, MANAGED_BY_KNAP)) {
+    const reason = await reasonToKeepNamespace(api);
+    if (reason) report("kept", `${titleOf(Namespace, namespace)}: ${reason}`);
+    else await remove(api, Namespace, namespace, report);
+  }
 }
 
 async function installed(api: ClusterApi, kind: Kind, labels: StringMap): Promise<Resource[]> {

@@ -1,4 +1,5 @@
 import type { V1ValidatingWebhook } from "@kubernetes/client-node";
+import { z } from "zod";
 import type { Stage } from "../../shared/admission.ts";
 import { ConfigMap } from "../../shared/api/kubernetes.ts";
 import { SYSTEM_NAMESPACE } from "../../shared/api/names.ts";
@@ -6,6 +7,7 @@ import { groupOf, type Kind } from "../../shared/api/schema.ts";
 import { Route } from "../../shared/api/serving.ts";
 import { messageOf, UserError } from "../../shared/errors.ts";
 import { may, type Right } from "../../shared/function.ts";
+import { sameJson } from "../../shared/json.ts";
 import type { ClusterApi } from "../../shared/port.ts";
 import { CONFIG_MAP_NAMES } from "../../shared/settings/settings.ts";
 import { type KubernetesClient, pathOf } from "../kubernetes/client.ts";
@@ -108,8 +110,13 @@ export async function registerWebhooks(
 export async function unregisterWebhooks(api: ClusterApi, endpoint: AdmissionEndpoint): Promise<void> {
   for (const { kind, object } of webhookParts(endpoint)) {
     const live = await api.get(kind, undefined, object.metadata.name);
-    if (live && JSON.stringify(live).includes(endpoint.url)) await api.delete(kind, live);
+    if (live && sameJson(calleesOf(live), calleesOf(object))) await api.delete(kind, live);
   }
+}
+
+/** With their certificates, which tell two processes apart that have had the same address. */
+function calleesOf(registration: unknown): unknown {
+  return z.object({ webhooks: z.array(z.object({ clientConfig: z.unknown() })) }).safeParse(registration).data;
 }
 
 /** What the API server says to a dry run that admission should refuse. */

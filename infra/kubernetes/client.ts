@@ -1,7 +1,7 @@
 import type { V1DeleteOptions } from "@kubernetes/client-node";
 import { z } from "zod";
 import { describeProblems, schemaProblems } from "../../shared/api/problems.ts";
-import { type Kind, type Resource, resource } from "../../shared/api/schema.ts";
+import { type Kind, type Resource, resource, resourceName } from "../../shared/api/schema.ts";
 import { ApiError, UserError } from "../../shared/errors.ts";
 import { definedEntries, isRecord, type StringMap, withoutNulls } from "../../shared/json.ts";
 import type { ClusterApi, ListOptions } from "../../shared/port.ts";
@@ -24,13 +24,28 @@ const watchLine = z.discriminatedUnion("type", [
   z.object({ type: z.literal("ERROR"), object: z.looseObject({ code: z.number() }) }),
 ]);
 
+const groupList = z.object({
+  groups: z.array(z.object({ versions: z.array(z.object({ groupVersion: z.string() })) })),
+});
+const resourceList = z.object({
+  resources: z
+    .array(
+      z.object({ name: z.string(), kind: z.string(), namespaced: z.boolean(), verbs: z.array(z.string()).nullish() }),
+    )
+    .nullish(),
+});
+
 type Query = Record<string, string | undefined>;
 
 export function pathOf(kind: Kind, namespace: string | undefined, tail: string[] = [], query: Query = {}): string {
   const scope = namespace && !kind.clusterScoped ? ["namespaces", namespace] : [];
   const steps = [...scope, kind.plural, ...tail].map(encodeURIComponent).join("/");
   const search = String(new URLSearchParams(definedEntries(query)));
-  return `/${kind.apiVersion.includes("/") ? "apis" : "api"}/${kind.apiVersion}/${steps}${search && `?${search}`}`;
+  return `${rootOf(kind.apiVersion)}/${steps}${search && `?${search}`}`;
+}
+
+function rootOf(apiVersion: string): string {
+  return `/${apiVersion.includes("/") ? "apis" : "api"}/${apiVersion}`;
 }
 
 /** A real cluster. */
@@ -95,6 +110,24 @@ export class KubernetesClient implements ClusterApi, Watchable {
       ...options,
     };
     await this.connection.call({ method: "DELETE", path: pathOf(kind, namespace, [name]), body }).catch(unlessAbsent);
+  }
+
+  /** Those that can be listed and deleted, each in the first version that has it. */
+  async namespacedKinds(): Promise<Kind[]> {
+    const { groups } = readAs(groupList, "list of API groups", await this.connection.call({ path: "/apis" }));
+    const versions = ["v1", ...groups.flatMap(({ versions }) => versions.map(({ groupVersion }) => groupVersion))];
+    const served = versions.map(async (apiVersion) => {
+      const answer = await this.connection.call({ path: rootOf(apiVersion) });
+      return (
+        readAs(resourceList, "list of resources", answer)
+          .resources?.filter(
+            ({ namespaced, verbs }) => namespaced && verbs?.includes("list") && verbs.includes("delete"),
+          )
+          .map(({ kind, name }): Kind => ({ apiVersion, kind, plural: name, schema: resource })) ?? []
+      );
+    });
+    const kinds = (await Promise.all(served)).flat();
+    return kinds.filter((kind) => kinds.find((other) => resourceName(other) === resourceName(kind)) === kind);
   }
 
   listScope({ kind, namespace, label, whole }: Scope): Promise<Listing> {

@@ -1,28 +1,26 @@
 import { existsSync, readFileSync } from "node:fs";
-import { readFile } from "node:fs/promises";
 import { homedir } from "node:os";
-import { delimiter, dirname, join, resolve } from "node:path";
-import {
-  type Cluster,
-  type Context,
-  newClusters,
-  newContexts,
-  newUsers,
-  type User,
-} from "@kubernetes/client-node/dist/config_types.js";
+import { delimiter, dirname, join } from "node:path";
+import type { Cluster } from "@kubernetes/client-node";
 import { parse } from "yaml";
+import { z } from "zod";
+import { describeProblems, schemaProblems } from "../../shared/api/problems.ts";
 import { messageOf, UserError } from "../../shared/errors.ts";
-import { isRecord } from "../../shared/json.ts";
+import { isRecord, withoutNulls } from "../../shared/json.ts";
+import { type Entry, readCluster, readUser } from "./kubeconfig-entries.ts";
 import { Login } from "./login.ts";
 
 const POD_ACCOUNT = "/var/run/secrets/kubernetes.io/serviceaccount";
 
-interface Entries {
-  clusters: Cluster[];
-  users: User[];
-  contexts: Context[];
-  currentContext: string;
-}
+const name = z.coerce.string<unknown>().default("");
+/** Only the entries in use are read in full, so that a fault in another stops nothing. */
+const kubeconfigFile = z.object({
+  clusters: z.array(z.object({ name, cluster: z.looseObject({ server: z.string() }) })).default([]),
+  users: z.array(z.object({ name, user: z.unknown().optional() })).default([]),
+  contexts: z.array(z.object({ name, context: z.object({ cluster: name, user: name, namespace: name }) })).default([]),
+  "current-context": name,
+});
+type KubeconfigFile = z.infer<typeof kubeconfigFile> & { path: string };
 
 export interface KubeconfigOptions {
   kubeconfig?: string;
@@ -34,13 +32,13 @@ export function loadKubeconfig({ kubeconfig, context }: KubeconfigOptions = {}):
   const listed = kubeconfig ? [kubeconfig] : (process.env.KUBECONFIG ?? "").split(delimiter).filter(Boolean);
   const candidates = listed.length > 0 ? listed : [join(homedir(), ".kube", "config")];
   const files = candidates.filter((file) => existsSync(file));
-  if (files.length > 0) return loginFor(files.map(readEntries), context);
+  if (files.length > 0) return loginFor(files.map(readKubeconfig), context);
   if (listed.length === 0 && process.env.KUBERNETES_SERVICE_HOST) return podLogin(process.env.KUBERNETES_SERVICE_HOST);
   throw new UserError(`There is no kubeconfig at ${candidates.join(" or ")}. Set KUBECONFIG, or pass --kubeconfig.`);
 }
 
 export function parseKubeconfig(text: string): Login {
-  return loginFor([entriesIn(text)], undefined);
+  return loginFor([{ ...entriesIn(text), path: "The text" }], undefined);
 }
 
 /** A kubeconfig with one cluster and one bearer token. */
@@ -75,40 +73,55 @@ function podLogin(host: string): Login {
   const server = `https://${host.includes(":") ? `[${host}]` : host}:${process.env.KUBERNETES_SERVICE_PORT || 443}`;
   return new Login({
     cluster: { name: "this", server, caFile: `${POD_ACCOUNT}/ca.crt`, skipTLSVerify: false },
-    token: () => readFile(`${POD_ACCOUNT}/token`, "utf8"),
+    tokenFile: `${POD_ACCOUNT}/token`,
   });
 }
 
 /** Where two files use one name, the first wins. */
-function loginFor(files: Entries[], chosen: string | undefined): Login {
-  const name = chosen || files.find(({ currentContext }) => currentContext)?.currentContext;
+function loginFor(files: KubeconfigFile[], chosen: string | undefined): Login {
+  const name = chosen || files.map((file) => file["current-context"]).find(Boolean);
   const contexts = files.flatMap(({ contexts }) => contexts);
-  const context = contexts.find((entry) => entry.name === name);
-  const cluster = files.flatMap(({ clusters }) => clusters).find((entry) => entry.name === context?.cluster);
+  const context = contexts.find((entry) => entry.name === name)?.context;
+  const cluster = entryNamed(files, "cluster", context?.cluster);
   if (!cluster) {
     const wanted = name ? `no cluster for the context "${name}"` : "no current context";
     const known = contexts.map((entry) => entry.name).join(", ") || "(it has none)";
     throw new UserError(`The kubeconfig has ${wanted}. Pass --context with one of: ${known}.`);
   }
-  const user = files.flatMap(({ users }) => users).find((entry) => entry.name === context?.user);
-  return new Login({ cluster, user, namespace: context?.namespace });
+  const user = entryNamed(files, "user", context?.user);
+  return new Login({
+    cluster: orUnusable(cluster.path, () => readCluster(cluster)),
+    ...(user && orUnusable(user.path, () => readUser(user, cluster))),
+    namespace: context?.namespace || undefined,
+  });
 }
 
-function readEntries(file: string): Entries {
-  const beside = (path: string | undefined): string | undefined => path && resolve(dirname(file), path);
+function entryNamed(
+  files: KubeconfigFile[],
+  type: "cluster" | "user",
+  name: string | undefined,
+): (Entry & { path: string }) | undefined {
+  for (const { path, ...file } of files) {
+    const entries: { name: string; cluster?: unknown; user?: unknown }[] = file[`${type}s`];
+    const found = entries.find((entry) => entry.name === name);
+    if (found) return { name: found.name, body: found[type], folder: dirname(path), path };
+  }
+  return undefined;
+}
+
+function readKubeconfig(path: string): KubeconfigFile {
+  return orUnusable(path, () => ({ ...entriesIn(readText(path)), path }));
+}
+
+function orUnusable<T>(path: string, read: () => T): T {
   try {
-    const entries = entriesIn(readText(file));
-    return {
-      ...entries,
-      clusters: entries.clusters.map((cluster) => ({ ...cluster, caFile: beside(cluster.caFile) })),
-      users: entries.users.map((user) => ({ ...user, certFile: beside(user.certFile), keyFile: beside(user.keyFile) })),
-    };
+    return read();
   } catch (error) {
-    throw new UserError(`${file} is not a usable kubeconfig: ${messageOf(error)}. Repair it, or pass --kubeconfig.`);
+    throw new UserError(`${path} is not a usable kubeconfig: ${messageOf(error)}. Repair it, or pass --kubeconfig.`);
   }
 }
 
-function entriesIn(text: string): Entries {
+function entriesIn(text: string): z.infer<typeof kubeconfigFile> {
   let document: unknown;
   try {
     // kubectl takes an empty file, which tools make before they add to it.
@@ -118,12 +131,9 @@ function entriesIn(text: string): Entries {
     throw new Error("it is not valid YAML");
   }
   if (!isRecord(document)) throw new Error("it is not a YAML map");
-  return {
-    clusters: newClusters(document.clusters),
-    users: newUsers(document.users),
-    contexts: newContexts(document.contexts),
-    currentContext: String(document["current-context"] ?? ""),
-  };
+  const { data, error } = kubeconfigFile.safeParse(withoutNulls(document));
+  if (error) throw new Error(describeProblems(schemaProblems(error)));
+  return data;
 }
 
 /** Without its byte order mark. Windows PowerShell's `>` writes UTF-16. */

@@ -9,6 +9,10 @@ export interface LoginOptions {
   namespace?: string;
   /** For a token that changes. */
   token?: () => Promise<string>;
+  /** Read again from time to time. As in kubectl, it comes before the user's own token. */
+  tokenFile?: string;
+  /** Sent with every call, to act as someone else. */
+  headers?: Record<string, string | string[]>;
 }
 
 /**
@@ -20,14 +24,16 @@ export class Login {
   readonly user: User | undefined;
   readonly namespace: string | undefined;
   readonly #token: LoginOptions["token"];
+  readonly #headers: LoginOptions["headers"];
   /** Kept, since it holds what a credential plugin answered. */
   #library: KubeConfig | undefined;
 
-  constructor({ cluster, user, namespace, token }: LoginOptions) {
+  constructor({ cluster, user, namespace, token, tokenFile, headers }: LoginOptions) {
     this.cluster = cluster;
     this.user = user;
     this.namespace = namespace;
-    this.#token = token;
+    this.#token = tokenFile ? () => readFile(tokenFile, "utf8") : token;
+    this.#headers = headers;
   }
 
   /** With an agent only if calls go through a proxy. */
@@ -35,19 +41,11 @@ export class Login {
     const { cluster, user = { name: "" } } = this;
     if (cluster.server.startsWith("http:") && !cluster.skipTLSVerify)
       throw new Error("a server without TLS needs insecure-skip-tls-verify");
-    if (cluster.proxyUrl || user.exec || user.authProvider || user.username) return this.#fromLibrary(user);
+    const needsLibrary = cluster.proxyUrl || user.exec || user.authProvider || user.username;
+    const options = await (needsLibrary ? this.#fromLibrary(user) : tlsOptions(cluster, user));
     const token = (await this.#token?.()) ?? user.token;
-    return {
-      ca: await contents(cluster.caFile, cluster.caData),
-      cert: await contents(user.certFile, user.certData),
-      key: await contents(user.keyFile, user.keyData),
-      ...(cluster.skipTLSVerify && { rejectUnauthorized: false }),
-      ...(cluster.tlsServerName && { servername: cluster.tlsServerName }),
-      headers: {
-        ...(token && { Authorization: `Bearer ${token.trim()}` }),
-        ...(user.impersonateUser && { "Impersonate-User": user.impersonateUser }),
-      },
-    };
+    const bearer = token && { Authorization: `Bearer ${token.trim()}` };
+    return { ...options, headers: { ...options.headers, ...bearer, ...this.#headers } };
   }
 
   async #fromLibrary(user: User): Promise<RequestOptions> {
@@ -56,9 +54,22 @@ export class Login {
       this.#library.loadFromClusterAndUser(this.cluster, user);
     }
     const options: RequestOptions = {};
-    await this.#library.applyToHTTPSOptions(options);
+    await this.#library.applyToHTTPSOptions(options).catch((error: NodeJS.ErrnoException) => {
+      const hint: unknown = error.code === "ENOENT" && error.syscall?.startsWith("spawn") && user.exec?.installHint;
+      throw hint ? new Error(`${error.message}. ${String(hint).trim().replace(/\s+/g, " ")}`) : error;
+    });
     return this.cluster.proxyUrl ? options : { ...options, agent: undefined };
   }
+}
+
+async function tlsOptions(cluster: Cluster, user: User): Promise<RequestOptions> {
+  return {
+    ca: await contents(cluster.caFile, cluster.caData),
+    cert: await contents(user.certFile, user.certData),
+    key: await contents(user.keyFile, user.keyData),
+    ...(cluster.skipTLSVerify && { rejectUnauthorized: false }),
+    ...(cluster.tlsServerName && { servername: cluster.tlsServerName }),
+  };
 }
 
 async function contents(file: string | undefined, base64: string | undefined): Promise<Buffer | undefined> {

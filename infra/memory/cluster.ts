@@ -74,6 +74,11 @@ export class MemoryCluster implements ClusterApi, Watchable {
     });
   }
 
+  /** Those of which it holds an object. */
+  async namespacedKinds(): Promise<Kind[]> {
+    return [...new Set([...this.#objects.values()].map(({ kind }) => kind))].filter((kind) => !kind.clusterScoped);
+  }
+
   /** The stored object itself, which the caller must not alter. */
   peek<T extends Resource>(kind: Kind<T>, namespace: string | undefined, name: string): T | undefined {
     const stored = this.#objects.get(idOf(kind, { metadata: { namespace, name } }));

@@ -33,7 +33,7 @@ export function sortOut(inputs: Input[], { demanded, fallback }: NamespaceChoice
   return inputs.flatMap((input): Applicable[] => {
     const { object, written, controller, placeOf } = input;
     const { name, generateName, namespace: own } = object.metadata;
-    const title = `${object.kind} ${name || generateName}`;
+    const title = [object.kind, name || generateName].filter(Boolean).join(" ");
     const passOver = (why: string): [] => {
       remarks.notes.push(`${placeOf()}: note: ${title} is passed over: ${why}.`);
       return [];

@@ -3,7 +3,6 @@ import type { Container, PodSpec, Volume } from "../api/pod.ts";
 import { type Problem, problem, within } from "../api/problems.ts";
 import { parseImageReference } from "../text/image.ts";
 import { parseQuantity } from "../text/numbers.ts";
-
 import { probeProblems } from "./probes.ts";
 import { exactlyOne, idProblems, oneOf } from "./rules.ts";
 

@@ -1,7 +1,7 @@
 import { expect, test } from "vitest";
 import { dropFormerEntries } from "../../../infra/cloud/attach.ts";
 import { baseParts, installPart } from "../../../infra/install/install.ts";
-import { ClusterRole, CustomResourceDefinition } from "../../../infra/install/kinds.ts";
+import { ClusterRole, CustomResourceDefinition, kindNamed } from "../../../infra/install/kinds.ts";
 import { uninstall } from "../../../infra/install/uninstall.ts";
 import { MemoryCluster } from "../../../infra/memory/cluster.ts";
 import { ConfigMap, Deployment, Namespace, Secret } from "../../../shared/api/kubernetes.ts";
@@ -71,6 +71,31 @@ test("the namespace stays while it holds something of someone else's", async () 
   const { names, uninstall } = await clusterWith([Secret, system("theirs")]);
   await uninstall(false);
   expect([await names(Namespace), await names(Secret)]).toEqual([["knative-serving"], ["theirs"]]);
+});
+
+test.for([
+  ["a claim", kindNamed("v1", "PersistentVolumeClaim", "persistentvolumeclaims"), undefined],
+  ["a Job", kindNamed("batch/v1", "Job", "jobs"), undefined],
+  [
+    "what an operator owns",
+    kindNamed("x.test/v1", "Db", "dbs"),
+    [{ apiVersion: "x.test/v1", kind: "Fleet", name: "a", uid: "1" }],
+  ],
+])("the namespace stays while it holds %s", async ([, kind, ownerReferences]) => {
+  const { names, uninstall } = await clusterWith([
+    kind,
+    { metadata: { ...system("theirs").metadata, ownerReferences } },
+  ]);
+  await uninstall(false);
+  expect(await names(Namespace)).toEqual(["knative-serving"]);
+});
+
+test("it stays, with the reason, if its kinds cannot all be discovered", async () => {
+  const { cluster, names } = await clusterWith();
+  cluster.namespacedKinds = () => Promise.reject(new Error("metrics are down"));
+  const kept = [];
+  await uninstall(cluster, false, (outcome, what) => outcome === "kept" && kept.push(what));
+  expect([await names(Namespace), kept]).toEqual([["knative-serving"], [expect.stringContaining("metrics are down")]]);
 });
 
 test("where Knative has taken over, its CRDs, settings and finalizers stay", async () => {

@@ -1,4 +1,4 @@
-import { mkdirSync, mkdtempSync, rmSync, writeFileSync } from "node:fs";
+import { mkdirSync, mkdtempSync, rmSync, symlinkSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { delimiter, dirname, join } from "node:path";
 import { afterEach, beforeEach, expect, test, vi } from "vitest";
@@ -128,4 +128,57 @@ test("a credential plugin is run", async () => {
   const exec = JSON.stringify({ command: process.execPath, args: ["-p", JSON.stringify(answer)] });
   const login = loadKubeconfig({ kubeconfig: file("config", config("a").replace("token: token-a", `exec: ${exec}`)) });
   expect(await login.requestOptions()).toMatchObject({ headers: { Authorization: "Bearer from-plugin" } });
+});
+
+function loginAs(user) {
+  file("ca.crt", "authority");
+  return loadKubeconfig({ kubeconfig: file("config", config("a").replace("token: token-a", JSON.stringify(user))) });
+}
+
+test("a tokenFile is found beside the kubeconfig, comes before a token, and is read again", async () => {
+  const login = loginAs({ token: "stale", tokenFile: "token" });
+  for (const token of ["first", "second"]) {
+    file("token", `${token}\n`);
+    expect((await login.requestOptions()).headers).toEqual({ Authorization: `Bearer ${token}` });
+  }
+});
+
+test.each([{ token: "t" }, { username: "me", password: "p" }])("%j impersonates in full", async (credentials) => {
+  const identity = { as: "ann", "as-uid": "7", "as-groups": ["a", "b"], "as-user-extra": { "x.test/scope": ["c"] } };
+  expect((await loginAs({ ...credentials, ...identity }).requestOptions()).headers).toMatchObject({
+    "Impersonate-User": "ann",
+    "Impersonate-Uid": "7",
+    "Impersonate-Group": ["a", "b"],
+    "Impersonate-Extra-x.test%2Fscope": ["c"],
+  });
+});
+
+test.each([
+  ["user: knap does not know as-group", { "as-group": ["a"] }],
+  ["user.as: is required", { "as-groups": ["a"] }],
+  ["user.auth-provider.name", { "auth-provider": { name: "openstack" } }],
+  ["user.exec.interactiveMode", { exec: { command: "login", interactiveMode: "Always" } }],
+])("what cannot be honoured is refused by name: %s", (cause, user) => {
+  expect(() => loginAs(user)).toThrow(`is not a usable kubeconfig: ${cause}`);
+});
+
+test("an unknown field of a cluster is refused only if that cluster is used", () => {
+  listing(file("1", config("a")), file("2", config("b").replace("certificate-authority", "proxy")));
+  expect(serverOf()).toBe("https://a.example");
+  expect(() => serverOf({ context: "b" })).toThrow("cluster: knap does not know proxy");
+});
+
+test("a plugin is found beside the kubeconfig, and is told of the cluster if it asks", async () => {
+  const script = "JSON.stringify({status: {token: process.env.KUBERNETES_EXEC_INFO}})";
+  symlinkSync(process.execPath, join(home, "plugin"));
+  const apiVersion = "client.authentication.k8s.io/v1";
+  const exec = { apiVersion, command: "./plugin", args: ["-p", script], env: null, provideClusterInfo: true };
+  const { headers } = await loginAs({ exec }).requestOptions();
+  const cluster = { server: "https://a.example", "certificate-authority-data": btoa("authority") };
+  expect(JSON.parse(headers.Authorization.slice("Bearer ".length))).toMatchObject({ apiVersion, spec: { cluster } });
+});
+
+test("a plugin that is missing gives its hint", async () => {
+  const login = loginAs({ exec: { command: "./absent", installHint: "Ask the\nplatform team." } });
+  await expect(login.requestOptions()).rejects.toThrow("ENOENT. Ask the platform team.");
 });

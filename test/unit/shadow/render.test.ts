@@ -204,3 +204,68 @@ describe("refusals name the line", () => {
     expect(refusals).toEqual([expect.stringMatching(/^app.yaml:5: .*is shop, but -n says blog/)]);
   });
 });
+
+test.for([
+  ["kustomization.yaml", "apiVersion: kustomize.config.k8s.io/v1beta1\nkind: Kustomization\nresources: [app.yaml]\n"],
+  ["kustomization.yaml", "resources: [app.yaml]\n"],
+  ["skaffold.yaml", "apiVersion: skaffold/v4beta6\nkind: Config\nmetadata: {labels: {n: 1}}\n"],
+])("%s, which has no name, is passed over: %s", async ([file, content]) => {
+  const { titles, notes, refusals } = await renderFolder({ "app.yaml": HELLO, [file]: content });
+  expect([refusals, titles]).toEqual([[], (await renderedHello()).titles]);
+  expect(notes[0]).toMatch(new RegExp(`^${file}:1: note: (Kustomization|Config) is passed over`));
+});
+
+describe("an export from kn", () => {
+  const podOf = (version) => ({ containers: [{ image: `reg.test/hello:${version}`, name: "", resources: {} }] });
+  const serviceOf = (version, name?, traffic?) => ({
+    ...parse(HELLO),
+    metadata: { name: "hello", creationTimestamp: null },
+    spec: { template: { metadata: { name, creationTimestamp: null }, spec: podOf(version) }, traffic },
+    status: {},
+  });
+  const revisionOf = (version) => ({
+    apiVersion: "serving.knative.dev/v1",
+    kind: "Revision",
+    metadata: {
+      name: `hello-0000${version}`,
+      labels: { "serving.knative.dev/configuration": "hello", "serving.knative.dev/routingState": "active" },
+      annotations: { "serving.knative.dev/routes": "hello" },
+    },
+    spec: podOf(version),
+    status: {},
+  });
+  const exportOf = (service, revisions) => ({
+    apiVersion: "client.knative.dev/v1alpha1",
+    kind: "Export",
+    metadata: { creationTimestamp: null },
+    spec: { service, revisions },
+  });
+  const halves = (...versions) => versions.map((version) => ({ revisionName: `hello-0000${version}`, percent: 50 }));
+  const routed = async (content) => {
+    const { refusals, find } = await render(stringify(content));
+    expect(refusals).toEqual([]);
+    return find("Ingress hello").spec.rules[0].http.paths[0].splits.map(
+      ({ serviceName }) => `${serviceName} ${find(`Revision ${serviceName}`).spec.containers[0].image}`,
+    );
+  };
+  const SPLIT = ["hello-00001 reg.test/hello:1", "hello-00003 reg.test/hello:3"];
+
+  test("without Revisions is its Service", async () => {
+    expect(await routed(exportOf(serviceOf(1), null))).toEqual([SPLIT[0]]);
+  });
+
+  test("with Revisions gives the split between them", async () => {
+    expect(await routed(exportOf(serviceOf(3, undefined, halves(1, 3)), [1, 3].map(revisionOf)))).toEqual(SPLIT);
+  });
+
+  test("in replay mode gives the same", async () => {
+    const items = [serviceOf(1, "hello-00001"), serviceOf(3, "hello-00003", halves(1, 3))];
+    expect(await routed({ apiVersion: "v1", kind: "List", metadata: {}, items })).toEqual(SPLIT);
+  });
+
+  test("with no Service says so", async () => {
+    expect((await render(stringify(exportOf(undefined, null)))).refusals).toEqual([
+      expect.stringContaining("app.yaml:1: this export from kn cannot be read: spec.service"),
+    ]);
+  });
+});
