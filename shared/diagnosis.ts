@@ -1,6 +1,8 @@
 // What Kubernetes' own objects say about pods that are not ready.
+import { HELPER_NAME, isPrompt } from "./api/helper.ts";
 import type { ContainerStatus, Deployment, Event, Pod } from "./api/kubernetes.ts";
 import { createdAt } from "./api/metadata.ts";
+import type { Container } from "./api/pod.ts";
 import { SIDECAR_NAME } from "./api/sidecar.ts";
 
 export interface Cause {
@@ -34,6 +36,10 @@ export interface Diagnosis {
 }
 
 export const IMAGE_FAILURES = ["ErrImagePull", "ImagePullBackOff", "ErrImageNeverPull", "InvalidImageName"];
+/** How the account of a helper's failure begins, and what ends it. */
+export const ABOUT_HELPER = "knap's helper container";
+export const HELPER_ADVICE =
+  "The fault is not the application's: an operator can set helper-image in config-knap to a busybox image that the nodes can pull (knap install --helper-image), or raise helper-resources.";
 const ORDINARY_WAITS = ["ContainerCreating", "PodInitializing", "CrashLoopBackOff"];
 const LAST_WORDS_LIMIT = 1000;
 /** Knative's reason for any wait that the kubelet gives no name of its own. */
@@ -63,9 +69,24 @@ export function newestFirst(events: Event[]): Event[] {
   return events.sort((a, b) => lastSeen(b) - lastSeen(a));
 }
 
-/** The failure of a probe for which the kubelet restarts a container. */
-export function fatalProbeAmong(warnings: Event[]): Event | undefined {
-  return warnings.find(({ reason, message }) => reason === "Unhealthy" && !message?.startsWith("Readiness"));
+function containerOf({ involvedObject }: Event): string | undefined {
+  return /\{(.+)\}/.exec(involvedObject?.fieldPath ?? "")?.[1];
+}
+
+/** Without those that would put the helper's trouble down to the application. Its probes are the application's. */
+export function aboutApplication(warnings: Event[]): Event[] {
+  return warnings.filter((event) => containerOf(event) !== HELPER_NAME || event.reason === "Unhealthy");
+}
+
+/** The failure of a probe for which the kubelet restarts one of `containers`, which are a pod's or its Revision's. */
+export function fatalProbeAmong(warnings: Event[], containers: Container[] = []): Event | undefined {
+  const onlyPrompts = (event: Event): boolean => {
+    const container = containers.find(({ name }) => name === containerOf(event));
+    return container ? !container.startupProbe || isPrompt(container.startupProbe) : containerOf(event) === HELPER_NAME;
+  };
+  return warnings
+    .filter(({ reason, message }) => reason === "Unhealthy" && !message?.startsWith("Readiness"))
+    .find((event) => !(event.message?.startsWith("Startup") && onlyPrompts(event)));
 }
 
 export function diagnosePods({ deployment, pods, warnings, now, alwaysSchedulable }: Evidence): Diagnosis {
@@ -85,8 +106,10 @@ export function diagnosePods({ deployment, pods, warnings, now, alwaysSchedulabl
   const refusal = causeOf(deployment?.status?.conditions?.find(is("ReplicaFailure", "True")));
   const unplaced = causeOf(unready.flatMap(({ status }) => status?.conditions ?? []).find(is("PodScheduled", "False")));
   const placementFailed = !alwaysSchedulable && unplaced?.reason !== "SchedulingGated";
+  const crash = first(crashOf);
+  const fatalProbe = fatalProbeAmong(warnings, unready[0]?.spec?.containers);
   return {
-    crash: quoting(first(crashOf), fatalProbeAmong(warnings)),
+    crash: crash?.container === HELPER_NAME ? crash : quoting(crash, fatalProbe),
     blocker: refusal ?? (placementFailed ? unplaced : undefined) ?? first(imageFailureOf),
     delay:
       (unplaced && { ...unplaced, usual: true }) ??
@@ -130,15 +153,21 @@ export function lastExitOf({ state, lastState }: ContainerStatus): NonNullable<C
 
 function crashOf(container: ContainerStatus): Cause | undefined {
   const [{ name }, exit] = [container, lastExitOf(container)];
-  if (!exit) return undefined;
+  // A helper that runs again is unready only because the application is.
+  if (!exit || (name === HELPER_NAME && container.state?.running)) return undefined;
   const how = exit.reason && !["Error", "Completed"].includes(exit.reason) ? ` (${exit.reason})` : "";
   const lastWords = exit.message?.trim().slice(-LAST_WORDS_LIMIT);
   const code = exit.exitCode ?? 0;
   return {
     reason: `ExitCode${code}`,
     container: name,
-    message: `Container "${name}" exited with code ${code}${how}${lastWords ? `: ${lastWords}` : "."}`,
+    message: sentenceAbout(name, `exited with code ${code}${how}${lastWords ? `: ${lastWords}` : "."}`),
   };
+}
+
+function sentenceAbout(container: string | undefined, predicate: string): string {
+  if (container !== HELPER_NAME) return `Container "${container}" ${predicate}`;
+  return `${ABOUT_HELPER} ${predicate.replace(/\.?$/, ".")} ${HELPER_ADVICE}`;
 }
 
 function imageFailureOf(container: ContainerStatus): Cause | undefined {
@@ -149,7 +178,7 @@ function imageFailureOf(container: ContainerStatus): Cause | undefined {
 function waitOf({ name, state }: ContainerStatus): Cause | undefined {
   const wait = causeOf(state?.waiting);
   if (!wait || ORDINARY_WAITS.includes(wait.reason)) return undefined;
-  return { ...wait, container: name, message: `Container "${name}" cannot start: ${wait.message}` };
+  return { ...wait, container: name, message: sentenceAbout(name, `cannot start: ${wait.message}`) };
 }
 
 function unansweredProbeOf({ name, state }: ContainerStatus): Cause | undefined {
@@ -158,7 +187,7 @@ function unansweredProbeOf({ name, state }: ContainerStatus): Cause | undefined 
       reason: TOO_SLOW,
       usual: true,
       container: name,
-      message: `${name === SIDECAR_NAME ? "The application" : `Container "${name}"`} runs but is not ready. Does it listen on $PORT and pass its readiness probe?`,
+      message: `${name === SIDECAR_NAME || name === HELPER_NAME ? "The application" : `Container "${name}"`} runs but is not ready. Does it listen on $PORT and pass its readiness probe?`,
     }
   );
 }

@@ -15,6 +15,12 @@ locals {
   }
   gke_endpoints = { for name, dns in local.gke_dns : name => try(dns.endpoint, "") }
 
+  configs = {
+    for name, cluster in var.clusters : name => cluster.helper_image == null ? cluster.config : merge(cluster.config, {
+      config-knap = merge(lookup(cluster.config, "config-knap", {}), { helper-image = cluster.helper_image })
+    })
+  }
+
   agent_account = "system:serviceaccount:knative-serving:knap-agent"
   agents = {
     for name in keys(var.clusters) :
@@ -164,7 +170,7 @@ module "cluster" {
 
   name             = each.key
   profile          = each.value.profile
-  config           = each.value.config
+  config           = local.configs[each.key]
   bundle           = module.bundle.agent
   admission_url    = module.admission.url
   admission_secret = local.admission_secrets[each.key]

@@ -55,10 +55,11 @@ variable "clusters" {
       context = string
       server  = optional(string)
     }))
-    issuer    = optional(string)
-    jwks_json = optional(string)
-    profile   = optional(string, "standalone")
-    config    = optional(map(map(string)), {})
+    issuer       = optional(string)
+    jwks_json    = optional(string)
+    profile      = optional(string, "standalone")
+    config       = optional(map(map(string)), {})
+    helper_image = optional(string)
     agent = optional(object({
       image         = optional(string)
       replicas      = optional(number, 2)

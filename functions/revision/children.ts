@@ -15,6 +15,7 @@ import { parseDuration } from "../../shared/text/numbers.ts";
 import type { Demand } from "./demand.ts";
 import { buildPodSpec } from "./pod.ts";
 import { withServerDefaults } from "./server-defaults.ts";
+import { whileSleepersRemain } from "./upgrade.ts";
 
 export function deploymentRules(
   revision: Revision,
@@ -37,7 +38,8 @@ export function deploymentRules(
         live.spec.template?.metadata ?? {},
         stampOf(live),
       );
-      return { ...desired, spec: { ...spec, replicas: live.spec.replicas, template: { ...spec.template, metadata } } };
+      const kept = { replicas: live.spec.replicas, template: { ...spec.template, metadata } };
+      return { ...desired, spec: { ...spec, ...kept, ...(shape === "bare" && whileSleepersRemain(spec, live)) } };
     },
   };
 }

@@ -1,10 +1,12 @@
-import { setTimeout as sleep } from "node:timers/promises";
 import type { PodFacts } from "./facts.ts";
 import type { Destination } from "./gate.ts";
 import type { Network } from "./network.ts";
+import type { Check } from "./readiness.ts";
 
-/** How long a probe of our own stands in for the kubelet's verdict. */
+/** How long a probe of our own stands in for the kubelet's verdict. A busy application may miss a few rechecks. */
 const VOUCHED_FOR_MS = 5000;
+const RECHECK_MS = 1000;
+const BETWEEN_SUCCESSES_MS = 50;
 const SHUNNED_FOR_MS = 200;
 
 /** One pod, as one replica sees it. */
@@ -17,6 +19,8 @@ export class Backend {
   /** As much of the share as the other replicas are known to have left free. */
   granted = 0;
   destination: Destination | undefined;
+  /** It is outdated, and a pod that replaces it is ready. */
+  replaced = false;
   #facts: PodFacts;
   readonly #network: Network;
   readonly #onChange: () => void;
@@ -38,7 +42,7 @@ export class Backend {
 
   /** It is not on its way out. */
   get staying(): boolean {
-    return !this.#facts.deleted && !this.#facts.retiring;
+    return !this.#facts.deleted && !this.#facts.retiring && !this.replaced;
   }
 
   get usable(): boolean {
@@ -62,21 +66,37 @@ export class Backend {
     }, SHUNNED_FOR_MS).unref();
   }
 
-  /** Runs the readiness probes of a starting pod for as long as it is `needed`, less often as time passes. */
+  /**
+   * Runs the probes of a starting pod for as long as it is `needed`, less often as time passes. Once they pass, it goes
+   * on until the kubelet agrees.
+   */
   async probeWhile(needed: () => boolean): Promise<void> {
     if (this.#probing) return;
     this.#probing = true;
-    for (const began = performance.now(); needed() && this.staying && !this.#vouched; ) {
-      const { ip, checks } = this.#facts;
-      if (!ip || !checks) break;
-      const results = await Promise.all(checks.map((check) => this.#network.probe(ip, check)));
-      if (results.every(Boolean) && this.#facts.checks) this.#vouch();
-      else await sleep(Math.min(10 + (performance.now() - began) / 20, 1000), undefined, { ref: false });
+    let began = performance.now();
+    while ((this.#vouched || needed()) && this.staying && this.#facts.ip && this.#facts.checks) {
+      if ((await this.#passesAll(this.#facts.ip, this.#facts.checks)) && this.#facts.checks) {
+        began = performance.now();
+        this.#vouch();
+      }
+      await pause(this.#vouched ? RECHECK_MS : Math.min(10 + (performance.now() - began) / 20, RECHECK_MS));
     }
     this.#probing = false;
   }
 
+  async #passesAll(ip: string, checks: Check[]): Promise<boolean> {
+    if (checks.some(({ notBefore = 0 }) => Date.now() < notBefore)) return false;
+    for (const check of checks) {
+      for (let left = this.#vouched ? 1 : (check.times ?? 1); left > 0; left--) {
+        if (this.#facts.deleted || !(await this.#network.probe(ip, check))) return false;
+        if (left > 1) await pause(BETWEEN_SUCCESSES_MS);
+      }
+    }
+    return true;
+  }
+
   #vouch(): void {
+    clearTimeout(this.#vouched);
     this.#vouched = setTimeout(() => {
       this.#vouched = undefined;
       this.#onChange();
@@ -88,4 +108,8 @@ export class Backend {
     clearTimeout(this.#vouched);
     this.#vouched = undefined;
   }
+}
+
+function pause(ms: number): Promise<void> {
+  return new Promise((resolve) => setTimeout(resolve, ms).unref());
 }

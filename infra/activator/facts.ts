@@ -1,12 +1,12 @@
 // What the activator keeps of a Revision and of a pod.
 import { conditionOf } from "../../shared/api/conditions.ts";
+import { HELPER_NAME } from "../../shared/api/helper.ts";
 import type { Pod } from "../../shared/api/kubernetes.ts";
 import { ANNOTATION, createdAt, LABEL } from "../../shared/api/metadata.ts";
-import { USER_PORT } from "../../shared/api/names.ts";
 import type { Resource } from "../../shared/api/schema.ts";
 import type { Revision } from "../../shared/api/serving.ts";
 import type { RevisionName, Timeouts } from "./gate.ts";
-import { type Check, checksOf } from "./readiness.ts";
+import { type Check, checksOf, servingPortOf } from "./readiness.ts";
 
 /** For a Revision that admission has not defaulted. */
 const DEFAULT_TIMEOUT_SECONDS = 300;
@@ -27,6 +27,8 @@ export interface PodFacts {
   ready: boolean;
   retiring: boolean;
   deleted: boolean;
+  /** An earlier release made it with no helper, so its deletion would lose a long request. */
+  outdated: boolean;
   /** Its readiness probes, if the activator can run them all. */
   checks: Check[] | undefined;
 }
@@ -66,10 +68,11 @@ export function podFacts(pod: Pod): PodFacts {
     revisionUid: metadata.labels?.[LABEL.revisionUid] ?? "",
     createdAt: createdAt(pod),
     ip: status?.podIP,
-    port: spec?.containers?.flatMap(({ ports = [] }) => ports).find(({ name }) => name === USER_PORT)?.containerPort,
+    port: servingPortOf(pod),
     ready,
     retiring: metadata.annotations?.[ANNOTATION.retiring] !== undefined,
     deleted: ended || metadata.deletionTimestamp !== undefined,
+    outdated: !spec?.containers?.some(({ name }) => name === HELPER_NAME),
     checks: ready ? undefined : checksOf(pod),
   };
 }

@@ -103,6 +103,8 @@ export class Lane {
     this.#pods = [...this.#backends.values()]
       .filter(({ facts }) => facts.revisionUid === this.revision?.uid && !facts.deleted)
       .sort(({ facts: a }, { facts: b }) => a.createdAt - b.createdAt || (a.uid < b.uid ? -1 : 1));
+    const upgraded = this.#pods.some(({ facts }) => facts.ready && !facts.retiring && !facts.outdated);
+    for (const pod of this.#pods) pod.replaced = upgraded && pod.facts.outdated;
     const self = sharers.findIndex(({ destinations }) => !destinations);
     for (const [position, pod] of this.#pods.entries()) {
       const share = self < 0 ? 0 : this.#shareOf(self, position);

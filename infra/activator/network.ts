@@ -1,5 +1,6 @@
 import { HELPER_PORT, RELEASE_PATH } from "../../shared/api/helper.ts";
-import { type Check, passes } from "./readiness.ts";
+import { passes } from "./prober.ts";
+import type { Check } from "./readiness.ts";
 
 /** How the activator reaches addresses in the cluster. The sandbox has a simulated one. */
 export interface Network {
@@ -16,7 +17,7 @@ export const realNetwork: Network = {
   locate: (host, port) => ({ host, port }),
   probe: (host, check) => passes(check, { host, port: check.port }),
   async release(host, podUid) {
-    const request = { port: HELPER_PORT, http: { path: `${RELEASE_PATH}${podUid}`, headers: {} } };
+    const request = { port: HELPER_PORT, http: { path: `${RELEASE_PATH}${podUid}`, headers: [] } };
     await passes(request, { host, port: HELPER_PORT });
   },
 };

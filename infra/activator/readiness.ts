@@ -1,52 +1,70 @@
-// A kubelet probes once a second and reports later still. While requests wait, the activator asks the pod itself.
-import http from "node:http";
-import net from "node:net";
-import type { Pod } from "../../shared/api/kubernetes.ts";
-import type { Probe } from "../../shared/api/pod.ts";
+// A kubelet probes once a period and reports later still. While requests wait, the activator asks the pod itself.
+import { isPrompt } from "../../shared/api/helper.ts";
+import type { ContainerStatus, Pod } from "../../shared/api/kubernetes.ts";
+import { USER_PORT } from "../../shared/api/names.ts";
+import type { Container, Probe } from "../../shared/api/pod.ts";
 
-const ANSWER_WITHIN_MS = 1000;
+/** A probe that hangs is made again after this, whatever its own timeout. */
+const LONGEST_TIMEOUT_SECONDS = 10;
+/** A container's start is reported in whole seconds, rounded down. */
+const START_ROUNDING_MS = 1000;
 
+/** With neither `http` nor `grpc`, accepting a connection is enough. */
 export interface Check {
   port: number;
-  /** Without it, accepting a connection is enough. */
-  http?: { path: string; headers: Record<string, string> };
+  http?: { path: string; headers: [name: string, value: string][]; tls?: boolean };
+  grpc?: { service: string };
+  timeoutMs?: number;
+  /** How many times in a row it must pass, if more than once. */
+  times?: number;
+  /** When its initial delay ends. */
+  notBefore?: number;
 }
 
-/** Undefined if the pod's readiness depends on anything that only the kubelet can judge. */
-export function checksOf({ spec = {}, status }: Pod): Check[] | undefined {
-  const { containers = [], initContainers = [] } = spec;
-  const all = [...containers, ...initContainers];
-  const gated = Reflect.has(spec, "readinessGates") || all.some(({ startupProbe }) => startupProbe);
-  const running = status?.containerStatuses?.filter(({ state }) => state?.running).length === containers.length;
-  const checks = all.flatMap(({ readinessProbe }) => (readinessProbe ? [checkFor(readinessProbe)] : []));
-  return running && !gated && checks.length > 0 && checks.every((check) => check !== undefined) ? checks : undefined;
+export function servingPortOf({ spec }: Pod): number | undefined {
+  return spec?.containers?.flatMap(({ ports = [] }) => ports).find(({ name }) => name === USER_PORT)?.containerPort;
 }
 
-function checkFor(probe: Probe): Check | undefined {
-  const { httpGet, tcpSocket, initialDelaySeconds, periodSeconds = 1, successThreshold = 1 } = probe;
-  const { port, host } = httpGet ?? tcpSocket ?? {};
-  // Timings of the user's own ask for patience. And the activator calls no address but the pod's.
-  if (initialDelaySeconds || periodSeconds > 1 || successThreshold > 1 || host) return undefined;
-  if (typeof port !== "number" || httpGet?.scheme === "HTTPS") return undefined;
-  if (!httpGet) return { port };
-  const given = (httpGet.httpHeaders ?? []).map(({ name = "", value = "" }) => [name, value]);
-  const path = httpGet.path?.startsWith("/") ? httpGet.path : `/${httpGet.path ?? ""}`;
-  return { port, http: { path, headers: { "user-agent": "kube-probe/knap", ...Object.fromEntries(given) } } };
+/** In the order to run them. Undefined while the pod's readiness depends on something that only the kubelet can judge. */
+export function checksOf(pod: Pod): Check[] | undefined {
+  const { spec = {}, status } = pod;
+  const port = servingPortOf(pod);
+  if (!port || Reflect.has(spec, "readinessGates")) return undefined;
+  const statuses = [...(status?.containerStatuses ?? []), ...(status?.initContainerStatuses ?? [])];
+  // A mesh may add an init container that keeps running, and has probes.
+  const probedInit = spec.initContainers?.filter(({ readinessProbe, startupProbe }) => readinessProbe ?? startupProbe);
+  const checks = [...(probedInit ?? []), ...(spec.containers ?? [])].flatMap((container) => {
+    const own = statuses.find(({ name }) => name === container.name);
+    return own?.state?.running ? unpassed(container, own).map((probe) => checkFor(probe, container, own)) : [undefined];
+  });
+  if (!checks.every((check) => check !== undefined)) return undefined;
+  return checks.some((check) => check.port === port) ? checks : [{ port }, ...checks];
 }
 
-/** `address` stands in for the check's own port. */
-export function passes({ http: request }: Check, address: { host: string; port: number }): Promise<boolean> {
-  return new Promise<boolean>((resolve) => {
-    const options = { ...address, timeout: ANSWER_WITHIN_MS };
-    const finish = (passed: boolean): void => {
-      attempt.destroy();
-      resolve(passed);
-    };
-    const attempt = request
-      ? // Not a redirect, which the kubelet would follow.
-        http.get({ ...options, ...request, agent: false }, ({ statusCode = 0 }) => finish(statusCode < 300))
-      : net.connect(options, () => finish(true));
-    attempt.once("timeout", () => finish(false));
-    attempt.on("error", () => finish(false));
-  }).catch(() => false);
+function unpassed({ startupProbe, readinessProbe }: Container, { started, ready }: ContainerStatus): Probe[] {
+  return [
+    ...(startupProbe && !started && !isPrompt(startupProbe) ? [startupProbe] : []),
+    ...(readinessProbe && !(ready && readinessProbe.exec) ? [readinessProbe] : []),
+  ];
+}
+
+function checkFor(probe: Probe, { ports = [] }: Container, { state }: ContainerStatus): Check | undefined {
+  const { httpGet, tcpSocket, grpc, initialDelaySeconds, timeoutSeconds, successThreshold = 1 } = probe;
+  const given = (httpGet ?? tcpSocket ?? grpc)?.port;
+  const port = typeof given === "string" ? ports.find(({ name }) => name === given)?.containerPort : given;
+  const startedAt = Date.parse(String(state?.running?.startedAt));
+  // The activator calls no address but the pod's.
+  if (!port || (httpGet ?? tcpSocket)?.host || (initialDelaySeconds && !startedAt)) return undefined;
+  return {
+    port,
+    http: httpGet && {
+      path: (httpGet.path ?? "").replace(/^\/?/, "/"),
+      headers: (httpGet.httpHeaders ?? []).map(({ name = "", value = "" }) => [name, value]),
+      tls: httpGet.scheme === "HTTPS",
+    },
+    grpc: grpc && { service: grpc.service ?? "" },
+    timeoutMs: Math.min(timeoutSeconds || 1, LONGEST_TIMEOUT_SECONDS) * 1000,
+    times: successThreshold > 1 ? successThreshold : undefined,
+    notBefore: initialDelaySeconds ? startedAt + START_ROUNDING_MS + initialDelaySeconds * 1000 : undefined,
+  };
 }

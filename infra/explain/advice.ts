@@ -2,6 +2,7 @@
 
 import { ConfigMap, Secret } from "../../shared/api/kubernetes.ts";
 import type { Kind } from "../../shared/api/schema.ts";
+import { ABOUT_HELPER, HELPER_ADVICE } from "../../shared/diagnosis.ts";
 import type { Finding } from "./finding.ts";
 
 export type Account = Omit<Finding, "blocker">;
@@ -69,6 +70,13 @@ export function crashed(container: string | undefined, code: number | undefined,
     code === undefined ? "keeps exiting." : `exits with code ${code}.`,
     "Fix what makes it exit, in the image or in its command and environment, and deploy again.",
   );
+}
+
+/** From the words of a diagnosis or a condition, if they are about the helper. */
+export function failingHelper(message = ""): Account | undefined {
+  const [from, to] = [message.indexOf(ABOUT_HELPER), message.lastIndexOf(HELPER_ADVICE)];
+  if (from < 0 || to < from) return undefined;
+  return { problem: "HelperFailing", cause: message.slice(from, to).trim(), next: HELPER_ADVICE };
 }
 
 export function failingProbe(said: string | undefined): Account {

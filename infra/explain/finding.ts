@@ -5,6 +5,7 @@ export type Problem =
   | "ImageUnavailable"
   | "Crash"
   | "ProbeFailing"
+  | "HelperFailing"
   | "SecretMissing"
   | "ConfigMapMissing"
   | "Unschedulable"

@@ -1,9 +1,11 @@
 // What a Revision's pods say while they exist, which is long before Knative's own controller reports it.
 import { conditionOf } from "../../shared/api/conditions.ts";
+import { HELPER_NAME } from "../../shared/api/helper.ts";
 import { type ContainerStatus, Event, type Pod } from "../../shared/api/kubernetes.ts";
 import { servingContainer } from "../../shared/api/pod.ts";
 import { SIDECAR_NAME } from "../../shared/api/sidecar.ts";
 import {
+  aboutApplication,
   diagnosePods,
   fatalProbeAmong,
   IMAGE_FAILURES,
@@ -14,6 +16,7 @@ import {
 import {
   type Account,
   crashed,
+  failingHelper,
   failingProbe,
   lacking,
   needIn,
@@ -45,7 +48,7 @@ export async function findInPods(reader: Reader, workload: Workload, now: number
       .slice(0, PODS_ASKED)
       .map(async (pod) => {
         const about = { "involvedObject.uid": pod.metadata.uid ?? "", type: "Warning" };
-        const warnings = newestFirst(await reader.list(Event, {}, about));
+        const warnings = aboutApplication(newestFirst(await reader.list(Event, {}, about)));
         return { blocker: referenceTo(pod), ...accountOf(pod, warnings, workload, now) };
       }),
   );
@@ -70,8 +73,10 @@ function accountOf(listed: Pod, warnings: Event[], { revision }: Workload, now: 
   const statusOf = (container: string | undefined): ContainerStatus | undefined =>
     [...initContainerStatuses, ...containerStatuses].find((each) => each.name === container);
 
+  const helper = failingHelper((crash ?? blocker ?? delay)?.message);
+  if (helper) return helper;
   const crashing = crash && statusOf(crash.container);
-  if (crashing) return accountOfExit(name, crashing, warnings);
+  if (crashing) return accountOfExit(name, crashing, fatalProbeAmong(warnings, pod.spec?.containers));
   if (blocker && IMAGE_FAILURES.includes(blocker.reason)) {
     const { image, state } = statusOf(blocker.container) ?? {};
     return unavailableImage(image, pullFailureAmong(warnings) ?? state?.waiting?.message);
@@ -97,17 +102,18 @@ function accountOf(listed: Pod, warnings: Event[], { revision }: Workload, now: 
       next: `Wait, or see: ${describe}`,
       usual: true,
     };
-  // Knative's sidecar runs the application's probe, and is the one that shows as not ready.
+  // Knative's sidecar and knap's helper probe the application, and are the ones that show as not ready.
   const container =
-    (delay.container === SIDECAR_NAME && servingContainer(revision.spec ?? {})?.name) || delay.container;
+    ([SIDECAR_NAME, HELPER_NAME].includes(delay.container) && servingContainer(revision.spec ?? {})?.name) ||
+    delay.container;
   const probe = warnings.find(({ reason }) => reason === "Unhealthy");
   return { ...failingProbe(probe?.message), usual: true, log: { pod: name, container, previous: false } };
 }
 
-function accountOfExit(pod: string, status: ContainerStatus, warnings: Event[]): Account {
+function accountOfExit(pod: string, status: ContainerStatus, fatalProbe: Event | undefined): Account {
   const { name: container = "", state } = status;
   const { exitCode = 0, reason, message } = lastExitOf(status) ?? {};
-  const probe = mayHaveBeenStopped(exitCode, reason) ? fatalProbeAmong(warnings) : undefined;
+  const probe = mayHaveBeenStopped(exitCode, reason) ? fatalProbe : undefined;
   return {
     ...(probe ? failingProbe(probe.message) : crashed(container, exitCode, reason)),
     lastWords: message,

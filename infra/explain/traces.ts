@@ -5,10 +5,11 @@ import { createdAt } from "../../shared/api/metadata.ts";
 import type { PodSpec } from "../../shared/api/pod.ts";
 import type { Condition, Kind } from "../../shared/api/schema.ts";
 import type { Revision } from "../../shared/api/serving.ts";
-import { fatalProbeAmong, IMAGE_FAILURES, newestFirst } from "../../shared/diagnosis.ts";
+import { aboutApplication, fatalProbeAmong, IMAGE_FAILURES, newestFirst } from "../../shared/diagnosis.ts";
 import {
   type Account,
   crashed,
+  failingHelper,
   failingProbe,
   lacking,
   type Need,
@@ -35,9 +36,12 @@ export async function findInTraces(reader: Reader, revision: Revision): Promise<
   const unresolved = failure((reason) => reason === "ContainerMissing");
   if (unresolved) return unavailableImage(only?.image, unresolved.message);
 
-  const warnings = await warningsOfFormerPods(reader, revision);
+  const helper = failures.map(({ message }) => failingHelper(message)).find(Boolean);
+  if (helper) return helper;
+
+  const warnings = aboutApplication(await warningsOfFormerPods(reader, revision));
   const exit = failure((reason) => /^ExitCode-?\d+$/.test(reason));
-  if (exit) return accountOfExit(exit, only?.name, warnings);
+  if (exit) return accountOfExit(exit, only?.name, fatalProbeAmong(warnings, containers));
   const warning = (wanted: string): Event | undefined => warnings.find(({ reason }) => reason === wanted);
   const unpulled = failure((reason) => IMAGE_FAILURES.includes(reason));
   if (unpulled) return unavailableImage(only?.image, pullFailureAmong(warnings) ?? unpulled.message);
@@ -63,7 +67,7 @@ export async function findInTraces(reader: Reader, revision: Revision): Promise<
 function accountOfExit(
   { reason: exit = "", message = "" }: Condition,
   onlyContainer: string | undefined,
-  warnings: Event[],
+  fatalProbe: Event | undefined,
 ): Account {
   const code = Number(exit.slice("ExitCode".length));
   const {
@@ -73,7 +77,7 @@ function accountOfExit(
   } = /^Container (?:"(?<container>[^"]+)")?[^:(]*(?:\((?<reason>\w+)\))?(?::(?<words>.*))?/s.exec(message)?.groups ?? {
     words: message,
   };
-  const probe = fatalProbeAmong(warnings)?.message ?? /(Startup|Liveness) probe .*/s.exec(message)?.[0];
+  const probe = fatalProbe?.message ?? /(Startup|Liveness) probe .*/s.exec(message)?.[0];
   if (probe && mayHaveBeenStopped(code, reason)) return failingProbe(probe);
   return { ...crashed(container, code, reason), lastWords: words?.trim() };
 }

@@ -22,6 +22,7 @@ const deployment = object({
   ...resourceFields,
   spec: fields({
     replicas: integer,
+    minReadySeconds: integer,
     progressDeadlineSeconds: integer,
     revisionHistoryLimit: integer,
     selector: fields({ matchLabels: stringMap }),
@@ -33,7 +34,13 @@ const deployment = object({
       ),
     }),
   }),
-  status: fields({ observedGeneration: integer, replicas: integer, readyReplicas: integer, conditions }).optional(),
+  status: fields({
+    observedGeneration: integer,
+    replicas: integer,
+    readyReplicas: integer,
+    updatedReplicas: integer,
+    conditions,
+  }).optional(),
 });
 export type Deployment = z.infer<typeof deployment>;
 export const Deployment: Kind<Deployment> = {
@@ -70,6 +77,7 @@ const containerStatus = fields({
   name: text,
   image: text,
   ready: flag,
+  started: flag,
   restartCount: integer,
   state: containerState,
   lastState: containerState,
@@ -140,7 +148,7 @@ export const ConfigMap: Kind<ConfigMap> = {
 const event = object({
   ...resourceFields,
   ...fields({
-    involvedObject: fields({ apiVersion: text, kind: text, namespace: text, name: text, uid: text }),
+    involvedObject: fields({ apiVersion: text, kind: text, namespace: text, name: text, uid: text, fieldPath: text }),
     type: text,
     reason: text,
     message: text,

@@ -348,3 +348,26 @@ run "the_longest_names_fit" {
     error_message = "The bucket's name is too long."
   }
 }
+
+run "the_helper_image_joins_config_knap" {
+  command = plan
+
+  variables {
+    clusters = {
+      plain = { gke = { name = "plain", location = "europe-west1" } }
+      mirrored = {
+        gke          = { name = "mirrored", location = "europe-west1" }
+        config       = { config-knap = { read-pull-secrets = "true" } }
+        helper_image = "example.com/busybox:1"
+      }
+    }
+  }
+
+  assert {
+    condition = jsonencode(local.configs) == jsonencode({
+      plain    = {}
+      mirrored = { config-knap = { helper-image = "example.com/busybox:1", read-pull-secrets = "true" } }
+    })
+    error_message = "helper_image must add its one entry to config-knap, and only where it is set."
+  }
+}

@@ -178,6 +178,52 @@ describe("pods that fail", () => {
     });
   });
 
+  test.each([
+    [
+      "cannot be pulled",
+      { state: { waiting: { reason: "ErrImagePull", message: "busybox:1 not found" } } },
+      "not found",
+    ],
+    [
+      "crashes",
+      { state: { waiting: { reason: "CrashLoopBackOff" } }, lastState: { terminated: { exitCode: 127 } } },
+      "127",
+    ],
+  ])("a helper that %s is named with its setting, also once the pod is gone", async (_what, helper, said) => {
+    const application = { name: "user-container", ready: true, state: { running: {} } };
+    const world = await worldWhere({ containerStatuses: [application, { name: "knap-helper", ...helper }] });
+    const finding = {
+      problem: "HelperFailing",
+      cause: expect.stringMatching(`^knap's helper container .*${said}`),
+      next: expect.stringContaining("helper-image"),
+    };
+    expect(await world.message(APP)).toContain("helper-image in config-knap");
+    expect((await explain(world)).finding).toMatchObject(finding);
+    await world.advance(70);
+    await remove(world, "Pod");
+    expect((await explain(world)).finding).toMatchObject(finding);
+  });
+
+  test("a helper that waits for the port speaks for the application", async () => {
+    const status = (name, ready) => ({ name, ready, state: { running: {} } });
+    const world = await worldWhere({
+      containerStatuses: [status("knap-helper", false), status("user-container", true)],
+    });
+    expect(await world.message(APP)).toContain("The application runs but is not ready");
+    expect((await explain(world, { log: "idle" })).finding).toMatchObject({
+      problem: "ProbeFailing",
+      lastWords: "user-container false: idle",
+    });
+  });
+
+  test("a startup probe that knap added is not blamed for an exit", async () => {
+    const world = await worldWhere({ ...exited({ exitCode: 0 }), ...warning("Unhealthy", "Startup probe failed: no") });
+    const [event] = (await world.cluster.list(KINDS.Event, NAMESPACE)).filter(({ reason }) => reason === "Unhealthy");
+    const involvedObject = { ...event.involvedObject, fieldPath: "spec.containers{user-container}" };
+    await world.cluster.update(KINDS.Event, { ...event, involvedObject });
+    expect((await explain(world)).finding.problem).toBe("Crash");
+  });
+
   test("beside Knative's sidecar, the application is the one that is blamed", async () => {
     const pod = (application) => ({
       containerStatuses: [
