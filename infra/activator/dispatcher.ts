@@ -5,13 +5,10 @@ import { idOf, type Member } from "./members.ts";
 import { proves } from "./proof.ts";
 import type { Standing } from "./report.ts";
 
-/** How many requests may wait on one replica. One Revision cannot take all the room. */
-export interface Room {
-  perRevision: number;
-  inAll: number;
-}
+/** How many requests may wait on one replica. */
+export type Room = number;
 
-export const DEFAULT_ROOM: Room = { perRevision: 2000, inAll: 5000 };
+const DEFAULT_ROOM: Room = 10_000;
 
 export interface DispatcherOptions extends Pick<Road, "network" | "onStarved" | "onClaimsRaised"> {
   room?: Room;
@@ -26,7 +23,7 @@ export class Dispatcher implements Gate {
 
   constructor({ room = DEFAULT_ROOM, ...road }: DispatcherOptions) {
     this.#room = room;
-    this.#road = { ...road, sharers: [], totals: this.totals };
+    this.#road = { ...road, sharers: [], totals: this.totals, openByTimeout: new Map() };
   }
 
   lane(key: string): Lane | undefined {
@@ -46,12 +43,14 @@ export class Dispatcher implements Gate {
     const lane = this.lane(revisionKey(name));
     if (!lane?.revision) return "unknown";
     this.totals.requests++;
-    const crowded = lane.waiting >= this.#room.perRevision || this.totals.waiting >= this.#room.inAll;
-    if (!crowded || lane.flowing) return lane.enter(lane.revision, arrival);
+    if (this.#mayWait(lane, name.namespace) || lane.flowing) return lane.enter(lane.revision, arrival);
     this.totals.refused++;
-    // So that a Revision at zero wakes although others have taken the room.
-    if (lane.waiting === 0) lane.enter(lane.revision, arrival).leave();
     return "full";
+  }
+
+  /** The longest `timeoutSeconds` that an open request came in under; 0 if none is open. */
+  longestTimeoutSeconds(): number {
+    return Math.max(0, ...this.#road.openByTimeout.keys()) / 1000;
   }
 
   setRevision(key: string, revision: RevisionFacts | undefined): void {
@@ -87,6 +86,19 @@ export class Dispatcher implements Gate {
 
   grant(askedAt: number, others: Standing[]): void {
     for (const lane of this.#lanes.values()) lane.grant(askedAt, others);
+  }
+
+  /**
+   * The mean of what a Revision and its namespace hold must be less than what is free. So one Revision gets half of the
+   * room at most, and one namespace two thirds. A Revision's first request always waits, since that wakes it.
+   */
+  #mayWait(lane: Lane, namespace: string): boolean {
+    const free = this.#room - this.totals.waiting;
+    if (lane.waiting === 0 || this.totals.waiting < free) return true;
+    const prefix = revisionKey({ namespace, name: "" });
+    let inNamespace = 0;
+    for (const [key, { waiting }] of this.#lanes) if (waiting > 0 && key.startsWith(prefix)) inNamespace += waiting;
+    return (inNamespace + lane.waiting) / 2 < free;
   }
 
   #change(key: string, change: (lane: Lane) => void): void {

@@ -52,6 +52,7 @@ export function revisionFacts({ metadata, spec = {} }: Revision): RevisionFacts 
     uid: metadata.uid ?? "",
     limit: Math.max(0, spec.containerConcurrency ?? 0),
     timeouts: {
+      totalMs: timeout * 1000,
       responseMs: Math.min(timeout, spec.responseStartTimeoutSeconds || timeout) * 1000,
       idleMs: (spec.idleTimeoutSeconds ?? 0) * 1000,
     },

@@ -19,6 +19,8 @@ export interface Destination {
 }
 
 export interface Timeouts {
+  /** `timeoutSeconds`: the longest life of a tunnel, and the longest wait for a client that makes no progress. */
+  totalMs: number;
   /** From arrival, waiting included, to the start of the answer. An answer that has begun may take longer. */
   responseMs: number;
   /** The longest silence towards the client; 0 for no limit. */
@@ -35,6 +37,8 @@ export interface Place {
   wait(onTurn: (destination: Destination | undefined) => void): void;
   /** Frees the place, whatever became of the request. May be repeated. */
   leave(): void;
+  /** Counts the request as one that there was no room for. */
+  refuse(): void;
 }
 
 export interface Gate {

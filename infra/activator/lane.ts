@@ -26,7 +26,9 @@ export interface Road {
   network: Network;
   sharers: Sharer[];
   /** Requests in all lanes. */
-  totals: { waiting: number; open: number };
+  totals: { waiting: number; open: number; refused: number };
+  /** How many are open, by their `totalMs`. They may outlast their Revision and its lane. */
+  openByTimeout: Map<number, number>;
   /** A request has to wait, and no pod is usable. */
   onStarved(): void;
   onClaimsRaised(): void;
@@ -79,9 +81,9 @@ export class Lane {
     return [...this.#backends.values()].map(({ facts }) => facts).filter(({ deleted }) => deleted);
   }
 
-  /** Whether a new request would go to a pod at once. */
+  /** Whether a new request would go to a pod or to another replica at once. */
   get flowing(): boolean {
-    return this.#waiting.size === 0 && this.#pods.some((pod) => this.#hasRoom(pod));
+    return this.#pods.some((pod) => this.#hasRoom(pod)) || this.#betterPlaced() !== undefined;
   }
 
   setRevision(revision: RevisionFacts | undefined): void {
@@ -145,8 +147,9 @@ export class Lane {
 
   enter({ timeouts }: RevisionFacts, arrival: Arrival): Place {
     const ticket: Ticket = { arrival, onTurn: () => {}, holds: undefined, left: false };
-    const { totals } = this.#road;
+    const { totals, openByTimeout } = this.#road;
     totals.open++;
+    add(openByTimeout, timeouts.totalMs, 1);
     // A request that was passed on arrived elsewhere, but is open only here.
     this.counter.count(arrival.hops === 0 ? 1 : 0, 1);
     if (arrival.hops >= FREE_HOPS) this.#rest(ticket, FIRST_REST_MS * 2 ** Math.min(arrival.hops - FREE_HOPS, 10));
@@ -170,8 +173,12 @@ export class Lane {
         if (this.#waiting.delete(ticket)) totals.waiting--;
         this.#release(ticket);
         totals.open--;
+        add(openByTimeout, timeouts.totalMs, -1);
         this.counter.count(0, -1);
         this.#serve();
+      },
+      refuse: () => {
+        totals.refused++;
       },
     };
   }
@@ -191,9 +198,7 @@ export class Lane {
   }
 
   #countPassedOn(sharer: Sharer, change: number): void {
-    const count = (this.#passedOn.get(sharer) ?? 0) + change;
-    if (count > 0) this.#passedOn.set(sharer, count);
-    else this.#passedOn.delete(sharer);
+    add(this.#passedOn, sharer, change);
     this.counter.count(0, -change);
   }
 
@@ -262,4 +267,10 @@ export class Lane {
     // Each Revision begins with another replica, or the first would have every pod that is its Revision's only one.
     return shareOf(limit, this.#road.sharers.length, sharer, pod + (uid.codePointAt(0) ?? 0));
   }
+}
+
+function add<Key>(counts: Map<Key, number>, key: Key, change: number): void {
+  const count = (counts.get(key) ?? 0) + change;
+  if (count > 0) counts.set(key, count);
+  else counts.delete(key);
 }

@@ -60,7 +60,7 @@ describe("holding requests", () => {
   );
 
   test("past the room there is a refusal, and a client that leaves frees its place", () => {
-    const { dispatcher, sendMany } = serving(0, [], { room: { perRevision: 2, inAll: 10 } });
+    const { dispatcher, sendMany } = serving(0, [], { room: 4 });
     const requests = sendMany(3);
     expect(placesOf(requests)).toEqual(["waiting", "waiting", "full"]);
     requests[0].end();
@@ -69,13 +69,43 @@ describe("holding requests", () => {
     expect(dispatcher.totals).toEqual({ waiting: 2, open: 2, requests: 5, refused: 2 });
   });
 
-  test("when others have taken all the room, a warm Revision is still served and a cold one is still counted", () => {
-    const { dispatcher, sendMany } = serving(0, [pod("p")], { room: { perRevision: 5, inAll: 1 } });
-    for (const name of ["stuck", "cold"]) dispatcher.setRevision(`default/${name}`, revision(0, name));
-    send(dispatcher, { to: { ...APP, name: "stuck" } });
-    expect(placesOf(sendMany(1))).toEqual(["p"]);
-    expect(send(dispatcher, { to: { ...APP, name: "cold" } }).refused).toBe("full");
-    expect(dispatcher.standing().loads["default/cold"]).toMatchObject({ requests: 1, open: 0 });
+  test("a Revision leaves room for the rest of its namespace, and a namespace for the others", () => {
+    const { dispatcher } = serving(0, [], { room: 90 });
+    const fill = (namespace, name) => {
+      dispatcher.setRevision(`${namespace}/${name}`, revision(0, name));
+      const requests = Array.from({ length: 90 }, () => send(dispatcher, { to: { namespace, name } }));
+      return requests.filter(({ refused }) => !refused).length;
+    };
+    expect(["a", "b", "c", "d"].map((name) => fill("hog", name))).toEqual([45, 12, 3, 1]);
+    expect(fill("hog-not", "a")).toBe(15);
+  });
+
+  test("with no room at all, a warm Revision is still served and a cold one still woken", () => {
+    const onStarved = vi.fn();
+    const { dispatcher, sendMany } = serving(0, [pod("p")], { room: 0, onStarved });
+    dispatcher.setRevision("default/cold", revision(0, "cold"));
+    const cold = [1, 2].map(() => send(dispatcher, { to: { ...APP, name: "cold" } }));
+    expect(placesOf([...cold, ...sendMany(2)])).toEqual(["waiting", "full", "p", "p"]);
+    expect(onStarved).toHaveBeenCalledTimes(1);
+  });
+
+  test("with no room at all, a request that another replica can take is passed on", () => {
+    const { dispatcher, sendMany } = serving(1, [pod("p")], { room: 0, members: [member("a", true), member("b")] });
+    const resting = send(dispatcher, { hops: 9 });
+    expect(placesOf([resting, ...sendMany(2)])).toEqual(["waiting", "b", "b"]);
+    resting.end();
+  });
+
+  test("the longest timeout is that of an open request, even if its Revision has gone", () => {
+    const { dispatcher, sendMany } = serving(0, [pod("p")]);
+    dispatcher.setRevision("default/slow", revision(0, "slow", 600_000));
+    expect(dispatcher.longestTimeoutSeconds()).toBe(0);
+    sendMany(1);
+    const slow = send(dispatcher, { to: { ...APP, name: "slow" } });
+    dispatcher.setRevision("default/slow", undefined);
+    expect(dispatcher.longestTimeoutSeconds()).toBe(600);
+    slow.end();
+    expect(dispatcher.longestTimeoutSeconds()).toBe(1);
   });
 
   test("a starting pod that passes its probe is used before the kubelet says so, but not for ever", async () => {

@@ -8,7 +8,11 @@ export const KEY = "default/app";
 export const member = (ip, draining = false) => ({ ip, ports: portsFrom(8012), draining });
 export const idFor = (ip) => `${ip}:8014`;
 
-export const revision = (limit = 0, uid = "revision") => ({ uid, limit, timeouts: { responseMs: 1000, idleMs: 0 } });
+export const revision = (limit = 0, uid = "revision", totalMs = 1000) => ({
+  uid,
+  limit,
+  timeouts: { totalMs, responseMs: 1000, idleMs: 0 },
+});
 
 export function pod(name, facts = {}) {
   const usual = { revisionUid: "revision", createdAt: 0, port: 8080, ready: true, retiring: false, deleted: false };

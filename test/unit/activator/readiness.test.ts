@@ -123,8 +123,9 @@ test("a pod with no helper serves only until one with a helper is ready", () => 
 
 test("an answer must begin within the shorter of a Revision's two timeouts", () => {
   const timeoutsOf = (spec) => revisionFacts({ metadata: {}, spec }).timeouts;
-  expect(timeoutsOf({})).toEqual({ responseMs: 300_000, idleMs: 0 });
+  expect(timeoutsOf({})).toEqual({ totalMs: 300_000, responseMs: 300_000, idleMs: 0 });
   expect(timeoutsOf({ timeoutSeconds: 9, responseStartTimeoutSeconds: 2, idleTimeoutSeconds: 3 })).toEqual({
+    totalMs: 9000,
     responseMs: 2000,
     idleMs: 3000,
   });
