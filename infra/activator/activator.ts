@@ -168,7 +168,7 @@ export class Activator {
       roster,
       expectsSuccessor,
       windDown: () => this.#proxy?.windDown(),
-      longestTimeoutMs: () => (dispatcher.totals.open > 0 ? 300_000 : undefined),
+      longestTimeoutMs: () => dispatcher.longestTimeoutMs(),
     };
     return depart(departure, withinMs);
   }

@@ -4,6 +4,7 @@ import { Lane, type Road } from "./lane.ts";
 import { idOf, type Member } from "./members.ts";
 import { proves } from "./proof.ts";
 import type { Standing } from "./report.ts";
+import { isFairShare } from "./shares.ts";
 
 /** How many requests may wait on one replica. */
 export type Room = number;
@@ -48,9 +49,10 @@ export class Dispatcher implements Gate {
     return "full";
   }
 
-  /** The longest `timeoutSeconds` that an open request came in under; 0 if none is open. */
-  longestTimeoutSeconds(): number {
-    return Math.max(0, ...this.#road.openByTimeout.keys()) / 1000;
+  /** The longest `timeoutSeconds` that an open request came in under; undefined if none is open. */
+  longestTimeoutMs(): number | undefined {
+    const { openByTimeout } = this.#road;
+    return openByTimeout.size > 0 ? Math.max(...openByTimeout.keys()) : undefined;
   }
 
   setRevision(key: string, revision: RevisionFacts | undefined): void {
@@ -88,17 +90,14 @@ export class Dispatcher implements Gate {
     for (const lane of this.#lanes.values()) lane.grant(askedAt, others);
   }
 
-  /**
-   * The mean of what a Revision and its namespace hold must be less than what is free. So one Revision gets half of the
-   * room at most, and one namespace two thirds. A Revision's first request always waits, since that wakes it.
-   */
+  /** A Revision's first request always waits, since that wakes it. */
   #mayWait(lane: Lane, namespace: string): boolean {
     const free = this.#room - this.totals.waiting;
     if (lane.waiting === 0 || this.totals.waiting < free) return true;
     const prefix = revisionKey({ namespace, name: "" });
     let inNamespace = 0;
     for (const [key, { waiting }] of this.#lanes) if (waiting > 0 && key.startsWith(prefix)) inNamespace += waiting;
-    return (inNamespace + lane.waiting) / 2 < free;
+    return isFairShare(lane.waiting, inNamespace, free);
   }
 
   #change(key: string, change: (lane: Lane) => void): void {

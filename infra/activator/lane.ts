@@ -4,7 +4,7 @@ import type { Arrival, Destination, Place } from "./gate.ts";
 import { LoadCounter } from "./load-counter.ts";
 import type { Network } from "./network.ts";
 import type { Standing } from "./report.ts";
-import { shareOf } from "./shares.ts";
+import { addTo, shareOf } from "./shares.ts";
 
 /**
  * Replicas that disagree about the roster would pass a request round as fast as they can. So after a few hops it rests
@@ -149,7 +149,7 @@ export class Lane {
     const ticket: Ticket = { arrival, onTurn: () => {}, holds: undefined, left: false };
     const { totals, openByTimeout } = this.#road;
     totals.open++;
-    add(openByTimeout, timeouts.totalMs, 1);
+    addTo(openByTimeout, timeouts.totalMs, 1);
     // A request that was passed on arrived elsewhere, but is open only here.
     this.counter.count(arrival.hops === 0 ? 1 : 0, 1);
     if (arrival.hops >= FREE_HOPS) this.#rest(ticket, FIRST_REST_MS * 2 ** Math.min(arrival.hops - FREE_HOPS, 10));
@@ -173,7 +173,7 @@ export class Lane {
         if (this.#waiting.delete(ticket)) totals.waiting--;
         this.#release(ticket);
         totals.open--;
-        add(openByTimeout, timeouts.totalMs, -1);
+        addTo(openByTimeout, timeouts.totalMs, -1);
         this.counter.count(0, -1);
         this.#serve();
       },
@@ -198,7 +198,7 @@ export class Lane {
   }
 
   #countPassedOn(sharer: Sharer, change: number): void {
-    add(this.#passedOn, sharer, change);
+    addTo(this.#passedOn, sharer, change);
     this.counter.count(0, -change);
   }
 
@@ -267,10 +267,4 @@ export class Lane {
     // Each Revision begins with another replica, or the first would have every pod that is its Revision's only one.
     return shareOf(limit, this.#road.sharers.length, sharer, pod + (uid.codePointAt(0) ?? 0));
   }
-}
-
-function add<Key>(counts: Map<Key, number>, key: Key, change: number): void {
-  const count = (counts.get(key) ?? 0) + change;
-  if (count > 0) counts.set(key, count);
-  else counts.delete(key);
 }

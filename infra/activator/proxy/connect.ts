@@ -1,8 +1,8 @@
-import { connect, type Socket } from "node:net";
+import type { Socket } from "node:net";
 import { CONNECT_MS } from "./limits.ts";
 
-export function connectPromptly(host: string, port: number): Socket {
-  const socket = connect({ host, port, noDelay: true, keepAlive: true, keepAliveInitialDelay: 15_000 });
+export function connectPromptly(socket: Socket, host: string, port: number): Socket {
+  socket.connect({ host, port }).setNoDelay().setKeepAlive(true, 15_000);
   const giveUp = () => {
     if (socket.connecting) socket.destroy(new Error("The connection was not accepted in time."));
   };

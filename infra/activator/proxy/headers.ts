@@ -20,8 +20,10 @@ const PLAIN_CONNECTION = /^(?:keep-alive|close)$/i;
 const CHUNKED = /(?:^|[\s,])chunked$/i;
 const TRAILERS = /(?:^|,)\s*trailers\s*(?:,|$)/i;
 const UID_HEADER = REVISION_UID_HEADER.toLowerCase();
+/** What a field costs beside its text, as HTTP/2 counts it. */
+const FIELD_BYTES = 32;
 const HOPS = /^(\d{1,6}) (.+)$/;
-const TOKEN = /^[\w!#$%&'*+.^`|~-]+$/;
+export const TOKEN = /^[\w!#$%&'*+.^`|~-]+$/;
 
 /** What a request's headers say to the proxy, in either protocol. */
 export class RequestHead {
@@ -30,6 +32,8 @@ export class RequestHead {
   host: string | undefined;
   hostCount = 0;
   uid = "";
+  bytes = 0;
+  hasIdempotencyKey = false;
   chunked = false;
   length: string | undefined;
   private namespace: string | undefined;
@@ -52,6 +56,7 @@ export class RequestHead {
       const name = raw[at] ?? "";
       const value = raw[at + 1] ?? "";
       const lower = name.toLowerCase();
+      this.bytes += name.length + value.length + FIELD_BYTES;
       if (!this.note(lower, value, dropped)) continue;
       announcesTrailers ||= lower === "trailer";
       keep(this.kept, name, lower, value);
@@ -144,6 +149,10 @@ export class RequestHead {
       case "k-network-probe":
         this.probe = value === "probe";
         break;
+      case "idempotency-key":
+      case "x-idempotency-key":
+        this.hasIdempotencyKey = true;
+        break;
       case "forwarded":
         this.hasForwarded = true;
         break;
@@ -165,7 +174,8 @@ export class RequestHead {
 /** The headers of a pod's HTTP/1 answer that go on to the client. */
 export function answerHeaders(raw: RawHeaders, mayBeChunked: boolean): RawHeaders {
   const dropped = namedInConnection(raw);
-  const kept: RawHeaders = [];
+  let kept: RawHeaders = [];
+  let coded = false;
   let chunked = false;
   let announcesTrailers = false;
   for (let at = 0; at < raw.length; at += 2) {
@@ -174,12 +184,15 @@ export function answerHeaders(raw: RawHeaders, mayBeChunked: boolean): RawHeader
     const lower = name.toLowerCase();
     if (HOP_BY_HOP.has(lower) || dropped?.has(lower)) continue;
     if (lower === "transfer-encoding") {
+      coded = true;
       if (!mayBeChunked || !CHUNKED.test(value)) continue;
       chunked = true;
     }
     announcesTrailers ||= lower === "trailer";
     keep(kept, name, lower, value);
   }
+  // The body was read by its coding, so a length would frame it differently for the client.
+  if (coded) kept = without(kept, "content-length");
   // Node refuses to announce trailers that the framing cannot carry.
   return announcesTrailers && !chunked ? without(kept, "trailer") : kept;
 }

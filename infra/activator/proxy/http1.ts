@@ -8,13 +8,13 @@ import {
 } from "node:http";
 import type { Socket } from "node:net";
 import { CLUSTER_LOCAL_DOMAIN } from "../../../shared/api/names.ts";
-import type { Log } from "../../../shared/log.ts";
 import type { Destination } from "../gate.ts";
 import type { Entry } from "./entry.ts";
-import { Exchange } from "./exchange.ts";
+import { type Commons, Exchange } from "./exchange.ts";
 import { answerHeaders, type RawHeaders } from "./headers.ts";
 import type { Http1Pool } from "./http1-pool.ts";
 import { HEADER_BYTES } from "./limits.ts";
+import { PodSocket } from "./pod-socket.ts";
 import type { Reply } from "./replies.ts";
 
 // Writing this sends the head. flushHeaders() would too, but it re-encodes bytes beyond ASCII.
@@ -32,15 +32,18 @@ export function replyHttp1(response: ServerResponse, { status, headers, body }: 
 }
 
 export class Http1Exchange extends Exchange {
+  protected readonly method: string;
   protected readonly request: IncomingMessage;
   protected readonly response: ServerResponse;
   protected readonly client: Socket;
   private readonly pool: Http1Pool;
   private outgoing: ClientRequest | undefined;
   private answer: IncomingMessage | undefined;
+  private attempts = 0;
 
-  constructor(entry: Entry, log: Log, pool: Http1Pool, response: ServerResponse) {
-    super(entry, log);
+  constructor(entry: Entry, commons: Commons, pool: Http1Pool, response: ServerResponse) {
+    super(entry, commons);
+    this.method = response.req.method ?? "";
     this.pool = pool;
     this.request = response.req;
     this.response = response;
@@ -56,15 +59,15 @@ export class Http1Exchange extends Exchange {
       client.setMaxListeners(0).on("close", finish);
       response.on("close", () => client.off("close", finish));
     }
-    this.queue();
+    const { chunked, length = "0" } = this.entry.head;
+    this.queue(chunked || length !== "0" ? this.request : undefined);
   }
 
   protected forward(destination: Destination): void {
-    const { host, port } = destination;
-    const { method, url: path } = this.request;
     const headers = this.headersFor(destination, this.client.remoteAddress);
     this.completeHeaders(headers);
-    const outgoing = send({ agent: this.pool, host, port, method, path, headers, maxHeaderSize: HEADER_BYTES });
+    if (this.attempts++ > 0 || !this.idempotent) this.pool.takeNoRisk(destination);
+    const outgoing = this.open(destination, headers);
     outgoing.maxHeadersCount = 0;
     this.outgoing = outgoing;
     let connected = false;
@@ -73,13 +76,13 @@ export class Http1Exchange extends Exchange {
       if (!this.over) this.sendRequest(outgoing);
     };
     const onLoss = (error?: Error) => {
-      if (this.outgoing !== outgoing || this.answer?.complete) return;
-      if (connected) {
-        this.broken(error);
-        return;
-      }
+      if (this.over || this.outgoing !== outgoing || this.answer?.complete) return;
+      const { socket, reusedSocket } = outgoing;
+      if (connected && (!reusedSocket || (socket instanceof PodSocket && socket.heard))) return this.broken(error);
       this.outgoing = undefined;
-      this.unreachable(error);
+      if (!connected) return this.unreachable(error);
+      this.pool.distrust(destination);
+      this.cutOff(error);
     };
     outgoing.on("error", onLoss).on("close", onLoss);
     outgoing.on("response", (answer) => this.onAnswer(answer));
@@ -87,18 +90,29 @@ export class Http1Exchange extends Exchange {
     else outgoing.on("socket", (socket) => (socket.connecting ? socket.once("connect", onConnect) : onConnect()));
   }
 
+  private open({ host, port }: Destination, headers: RawHeaders): ClientRequest {
+    const { method, pool: agent } = this;
+    // The lenient parser reads only answers, and each is framed anew for the client.
+    const parsing = { insecureHTTPParser: true, maxHeaderSize: HEADER_BYTES };
+    const options = { agent, host, port, method, path: this.request.url, setHost: false, ...parsing };
+    if (method === method.toUpperCase()) return send({ ...options, headers });
+    // Node would change the method's case, and with that its meaning.
+    const outgoing = Object.assign(send(options), { method });
+    for (const [name, value] of pairs(headers)) outgoing.appendHeader(name, value);
+    return outgoing;
+  }
+
   protected completeHeaders(headers: RawHeaders): void {
     const { head, revision } = this.entry;
     if (head.host === undefined) headers.push("Host", `${revision.name}.${revision.namespace}.${CLUSTER_LOCAL_DOMAIN}`);
-    if (!head.chunked && head.length === undefined && !BODILESS_METHODS.has(this.request.method ?? "")) {
+    if (!head.chunked && head.length === undefined && !BODILESS_METHODS.has(this.method)) {
       headers.push("Content-Length", "0");
     }
   }
 
   protected sendRequest(outgoing: ClientRequest): void {
-    const { request } = this;
-    const { chunked, length = "0" } = this.entry.head;
-    if (!chunked && length === "0") {
+    const { request, body } = this;
+    if (!body) {
       outgoing.end();
       return;
     }
@@ -107,9 +121,10 @@ export class Http1Exchange extends Exchange {
         if (!this.over) this.response.writeContinue();
       });
     }
-    if (request.readableLength === 0) outgoing.write(NOTHING);
-    this.pump(request, outgoing, "pod");
-    request.on("end", () => this.endLike(request, outgoing));
+    if (body.copied === 0 && request.readableLength === 0) outgoing.write(NOTHING);
+    body.sendTo(outgoing, () => this.endLike(request, outgoing));
+    // HTTP/1 has no way to say that a request was not processed.
+    if (!this.idempotent) body.forget();
   }
 
   /** The connection is no longer the request's, so the request's end means nothing. */
@@ -134,6 +149,7 @@ export class Http1Exchange extends Exchange {
       return;
     }
     this.answerBegan();
+    this.responded();
     // By then the rest of the packet is parsed, and a short answer can leave in one write.
     process.nextTick(() => this.sendAnswer(answer));
   }
@@ -141,14 +157,18 @@ export class Http1Exchange extends Exchange {
   private sendAnswer(answer: IncomingMessage): void {
     const { response } = this;
     if (this.over) return;
+    const end = () => {
+      this.endLike(answer, response);
+      if (!response.writableFinished) this.awaitClient();
+    };
     if (answer.complete) {
       for (let chunk: unknown = answer.read(); chunk !== null; chunk = answer.read()) response.write(chunk);
-      this.endLike(answer, response);
+      end();
       return;
     }
     response.write(NOTHING);
     this.pump(answer, response, "client");
-    answer.on("end", () => this.endLike(answer, response));
+    answer.on("end", end);
   }
 
   private endLike({ rawTrailers }: IncomingMessage, to: OutgoingMessage): void {
@@ -164,8 +184,6 @@ export class Http1Exchange extends Exchange {
   protected releasePod(): void {
     if (this.answer?.complete && this.outgoing?.writableFinished) this.answer.resume();
     else this.outgoing?.destroy();
-    // Left unread, the rest of the body would block the next request on the connection.
-    if (!this.request.complete || this.request.isPaused()) this.request.resume();
   }
 
   protected reply(reply: Reply): void {

@@ -1,7 +1,8 @@
 import { type ClientHttp2Session, type ClientHttp2Stream, connect } from "node:http2";
-import type { Socket } from "node:net";
+import { Socket } from "node:net";
 import type { Destination } from "../gate.ts";
 import { connectPromptly } from "./connect.ts";
+import { endWhenDead } from "./http2-watchdog.ts";
 import { HTTP2_CONNECTION_WINDOW, HTTP2_OPTIONS, POOL_IDLE_MS } from "./limits.ts";
 
 /** Well before stream identifiers run out. */
@@ -10,7 +11,7 @@ const STREAMS_PER_SESSION = 2 ** 29;
 export interface Borrower {
   readonly over: boolean;
   /** Gives the stream that it opened, if any. Must not throw. */
-  open(session: ClientHttp2Session): ClientHttp2Stream | undefined;
+  open(link: Link): ClientHttp2Stream | undefined;
   unreachable(error: unknown): void;
   broken(error: unknown): void;
 }
@@ -41,21 +42,28 @@ export class Http2Pool {
 }
 
 /** One session with a destination. */
-class Link {
+export class Link {
+  readonly session: ClientHttp2Session;
   private readonly socket: Socket;
-  private readonly session: ClientHttp2Session;
   private readonly idleTimer = setTimeout(() => this.closeIfIdle(), POOL_IDLE_MS);
   /** Borrowers wait for the peer's settings, which say how many streams it takes. */
   private waiting: Borrower[] = [];
   private limit: number | undefined;
   private streams = 0;
   private opened = 0;
+  private finished = 0;
+  /** By its GOAWAY, the peer has processed no later stream. */
+  private lastStreamId = Number.POSITIVE_INFINITY;
 
   constructor(destination: Destination, pool: Http2Pool, onClose: () => void) {
     let connected = false;
     let failure: unknown;
-    this.socket = connectPromptly(destination.host, destination.port);
+    this.socket = connectPromptly(new Socket(), destination.host, destination.port);
     this.session = connect("http://pod", { ...HTTP2_OPTIONS, createConnection: () => this.socket });
+    endWhenDead(this.session, this.socket);
+    this.session.on("goaway", (_code: number, lastStreamId: number) => {
+      this.lastStreamId = Math.min(this.lastStreamId, lastStreamId);
+    });
     this.session.on("connect", () => {
       connected = true;
       if (!this.session.destroyed) this.session.setLocalWindowSize(HTTP2_CONNECTION_WINDOW);
@@ -83,12 +91,25 @@ class Link {
     return this.limit === undefined || this.streams < this.limit;
   }
 
+  /** Whether it has carried a request to its end. */
+  get reused(): boolean {
+    return this.finished > 0;
+  }
+
+  get disconnected(): boolean {
+    return this.session.destroyed || this.socket.destroyed;
+  }
+
+  disowns({ id = 0 }: ClientHttp2Stream): boolean {
+    return id > this.lastStreamId;
+  }
+
   lend(borrower: Borrower): void {
     if (this.limit === undefined) {
       this.waiting.push(borrower);
       return;
     }
-    const stream = borrower.open(this.session);
+    const stream = borrower.open(this);
     if (!stream) return;
     this.streams++;
     this.opened++;
@@ -101,6 +122,7 @@ class Link {
   }
 
   private readonly onStreamClose = (): void => {
+    this.finished++;
     if (--this.streams === 0) this.idleTimer.refresh();
   };
 

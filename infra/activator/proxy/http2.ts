@@ -1,5 +1,4 @@
 import {
-  type ClientHttp2Session,
   type ClientHttp2Stream,
   constants,
   type Http2Stream,
@@ -7,18 +6,20 @@ import {
   type OutgoingHttpHeaders,
   type ServerHttp2Stream,
 } from "node:http2";
-import type { Log } from "../../../shared/log.ts";
 import type { Destination } from "../gate.ts";
 import type { Entry } from "./entry.ts";
-import { Exchange, ignore } from "./exchange.ts";
+import { type Commons, Exchange, ignore } from "./exchange.ts";
 import type { RawHeaders } from "./headers.ts";
-import type { Borrower, Http2Pool } from "./http2-pool.ts";
-import { MALFORMED, type Reply } from "./replies.ts";
+import type { Borrower, Http2Pool, Link } from "./http2-pool.ts";
+import { HTTP2_HEADER_BYTES } from "./limits.ts";
+import { MALFORMED, type Reply, TOO_LARGE } from "./replies.ts";
 
-const { NGHTTP2_CANCEL, NGHTTP2_FLAG_END_STREAM, NGHTTP2_INTERNAL_ERROR } = constants;
+const { NGHTTP2_CANCEL, NGHTTP2_FLAG_END_STREAM, NGHTTP2_INTERNAL_ERROR, NGHTTP2_REFUSED_STREAM } = constants;
 
 /** Newer versions of Node drop the whole connection once many frames have arrived for streams that were reset. */
 const UPLOAD_GRACE_MS = 250;
+/** How long a client has to take an answer of the proxy's own. */
+const REPLY_WITHIN_MS = 10_000;
 
 export function replyHttp2(client: ServerHttp2Stream, { status, headers, body }: Reply): void {
   try {
@@ -32,12 +33,14 @@ export function replyHttp2(client: ServerHttp2Stream, { status, headers, body }:
       stopUpload(client);
     });
     client.end(body);
+    client.setTimeout(REPLY_WITHIN_MS, () => reset(client, NGHTTP2_CANCEL));
   } catch {
     reset(client, NGHTTP2_INTERNAL_ERROR);
   }
 }
 
 export class Http2Exchange extends Exchange implements Borrower {
+  protected readonly method: string;
   private readonly pool: Http2Pool;
   private readonly client: ServerHttp2Stream;
   private readonly headers: IncomingHttpHeaders;
@@ -45,8 +48,15 @@ export class Http2Exchange extends Exchange implements Borrower {
   private outgoingHeaders: OutgoingHttpHeaders | undefined;
   private pod: ClientHttp2Stream | undefined;
 
-  constructor(entry: Entry, log: Log, pool: Http2Pool, client: ServerHttp2Stream, headers: IncomingHttpHeaders) {
-    super(entry, log);
+  constructor(
+    entry: Entry,
+    commons: Commons,
+    pool: Http2Pool,
+    client: ServerHttp2Stream,
+    headers: IncomingHttpHeaders,
+  ) {
+    super(entry, commons);
+    this.method = headers[":method"] ?? "";
     this.pool = pool;
     this.client = client;
     this.headers = headers;
@@ -56,21 +66,25 @@ export class Http2Exchange extends Exchange implements Borrower {
   start(): void {
     const finish = () => this.finish();
     this.client.on("close", finish).on("aborted", finish);
-    this.queue();
+    this.queue(this.upload && this.client);
   }
 
   protected forward(destination: Destination): void {
     const raw = this.headersFor(destination, this.client.session?.socket.remoteAddress);
+    if (raw.some(({ length }) => length >= HTTP2_HEADER_BYTES)) {
+      this.fail(TOO_LARGE);
+      return;
+    }
     this.outgoingHeaders = fields(raw, this.headers);
     this.pool.borrow(destination, this);
   }
 
-  open(session: ClientHttp2Session): ClientHttp2Stream | undefined {
+  open(link: Link): ClientHttp2Stream | undefined {
     const { client, upload } = this;
     let pod: ClientHttp2Stream;
     try {
       // Waiting for trailers also keeps Node from ending the body in good order when the stream is reset.
-      pod = session.request(this.outgoingHeaders, { endStream: !upload, waitForTrailers: !!upload });
+      pod = link.session.request(this.outgoingHeaders, { endStream: !upload, waitForTrailers: !!upload });
     } catch (error) {
       this.fail(MALFORMED, error);
       return undefined;
@@ -82,26 +96,24 @@ export class Http2Exchange extends Exchange implements Borrower {
     pod.on("response", (headers: IncomingHttpHeaders, flags: number, raw: RawHeaders = []) =>
       this.onAnswer(pod, fields(raw, headers), flags, download),
     );
+    const { reused } = link;
     pod.on("end", () => {
-      if (!download.orderly || !this.answering) this.onReset(session, pod);
-      else if (!this.over) client.end();
+      if (!download.orderly || !this.answering) this.onReset(pod, link, reused);
+      else if (!this.over) {
+        client.end();
+        this.awaitClient();
+      }
     });
-    pod.on("close", () => {
-      if (!client.writableEnded) this.onReset(session, pod);
-    });
+    pod.on("close", () => this.onReset(pod, link, reused));
     if (upload) this.sendBody(pod, upload);
     return pod;
   }
 
   private sendBody(pod: ClientHttp2Stream, upload: Ending): void {
-    this.pump(this.client, pod, "pod");
     pod.on("wantTrailers", () => sendTrailers(pod, upload.trailers));
-    const end = () => {
+    this.body?.sendTo(pod, () => {
       if (upload.orderly && !this.over) pod.end();
-    };
-    // An empty body ends without being read.
-    if (this.client.readableEnded) end();
-    else this.client.on("end", end);
+    });
   }
 
   private inform(headers: IncomingHttpHeaders): void {
@@ -123,7 +135,9 @@ export class Http2Exchange extends Exchange implements Borrower {
       return;
     }
     this.answerBegan();
+    this.responded();
     if (client.writableEnded) {
+      this.awaitClient();
       pod.resume();
       this.afterAnswer();
       return;
@@ -148,9 +162,18 @@ export class Http2Exchange extends Exchange implements Borrower {
     setImmediate(() => this.finish());
   }
 
-  private onReset(session: ClientHttp2Session, pod: ClientHttp2Stream): void {
-    if (this.over || this.client.writableEnded) return;
-    const code = session.destroyed ? undefined : pod.rstCode;
+  private onReset(pod: ClientHttp2Stream, link: Link, reused: boolean): void {
+    if (this.over || this.pod !== pod || this.client.writableEnded) return;
+    const unprocessed = pod.rstCode === NGHTTP2_REFUSED_STREAM || link.disowns(pod);
+    const disconnected = link.disconnected;
+    if (!this.answering && (unprocessed || (disconnected && reused))) {
+      this.pod = undefined;
+      reset(pod, NGHTTP2_CANCEL);
+      if (unprocessed) this.refused();
+      else this.cutOff("The connection was closed.");
+      return;
+    }
+    const code = disconnected ? undefined : pod.rstCode;
     // gRPC gives each code a meaning, even before an answer. Other clients are better served by a status.
     if (!code || !(this.answering || this.headers["content-type"]?.startsWith("application/grpc"))) {
       this.broken("The stream was reset.");

@@ -16,9 +16,11 @@ function refusal(status: number, cause: string, headers: Record<string, string> 
 
 export const MALFORMED = refusal(400, "The request is malformed and cannot be forwarded.");
 export const UNKNOWN = refusal(404, "The request names no known Revision.");
+export const TOO_LARGE = refusal(431, "A header is too large for HTTP/2.");
 export const NO_CONNECT = refusal(501, "CONNECT is not supported.");
 export const NO_ANSWER = refusal(502, "The application gave no valid answer.");
 export const FULL = refusal(503, "Too many requests are waiting for the Revision.", { "retry-after": "1" });
+export const NO_MEMORY = refusal(503, "The Revision's requests hold too much memory.", { "retry-after": "1" });
 export const LATE = refusal(504, "The answer did not begin within the Revision's timeout.");
 export const IDLE = refusal(504, "Nothing was sent within the Revision's idle timeout.");
 

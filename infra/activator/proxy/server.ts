@@ -1,4 +1,4 @@
-import { createServer, type IncomingMessage, type Server, type ServerResponse } from "node:http";
+import type { IncomingMessage, Server, ServerResponse } from "node:http";
 import {
   createServer as createHttp2Server,
   type Http2Server,
@@ -12,15 +12,16 @@ import type { Log } from "../../../shared/log.ts";
 import { listen } from "../../http/json-server.ts";
 import type { Gate } from "../gate.ts";
 import { enter } from "./entry.ts";
-import { ignore } from "./exchange.ts";
+import { type Commons, ignore } from "./exchange.ts";
 import { type RawHeaders, RequestHead } from "./headers.ts";
-import { Http1Exchange, replyHttp1 } from "./http1.ts";
 import { Http1Pool } from "./http1-pool.ts";
+import { http1Server } from "./http1-server.ts";
 import { Http2Exchange, replyHttp2 } from "./http2.ts";
 import { Http2Pool } from "./http2-pool.ts";
-import { HEADER_BYTES, HTTP2_CONNECTION_WINDOW, HTTP2_OPTIONS } from "./limits.ts";
+import { endWhenDead } from "./http2-watchdog.ts";
+import { CLIENT_IDLE_MS, HEAD_WITHIN_MS, HTTP2_CONNECTION_WINDOW, HTTP2_OPTIONS, TCP_OPTIONS } from "./limits.ts";
+import { type Memory, memoryWithin } from "./memory.ts";
 import { NO_CONNECT } from "./replies.ts";
-import { ChoosyRequest, lastResponseOn, UpgradeExchange } from "./upgrade.ts";
 
 export interface ProxyPorts {
   http1: number;
@@ -34,6 +35,7 @@ export interface ProxyOptions {
   /** Port 0 takes a free one. */
   ports: ProxyPorts;
   log: Log;
+  memory?: Memory;
 }
 
 export interface Proxy {
@@ -46,14 +48,11 @@ export interface Proxy {
 
 const HTTP2_PREFACE = "PRI * HTTP/2.0";
 
-// Idle connections are never closed from this side, so only TCP can find a peer that has vanished.
-const TCP_OPTIONS = { noDelay: true, keepAlive: true, keepAliveInitialDelay: 60_000 };
-
-export async function startProxy({ gate, address, ports, log }: ProxyOptions): Promise<Proxy> {
+export async function startProxy({ gate, address, ports, log, memory = memoryWithin() }: ProxyOptions): Promise<Proxy> {
   const http1Pool = new Http1Pool();
   const http2Pool = new Http2Pool();
-  const http1 = http1Server(gate, log, http1Pool);
-  const http2 = http2Server(gate, log, http2Pool);
+  const http1 = http1Server(gate, { log, memory }, http1Pool);
+  const http2 = http2Server(gate, { log, memory }, http2Pool);
   const either = createTcpServer(TCP_OPTIONS, (socket) => handOver(socket, http1, http2));
   const listeners = [http1, either];
 
@@ -70,7 +69,8 @@ export async function startProxy({ gate, address, ports, log }: ProxyOptions): P
         response.shouldKeepAlive = false;
       });
     }
-    for (const session of sessions) session.close();
+    // close() would do this too, but on a busy session it corrupts Node 20's heap.
+    for (const session of sessions) if (!session.destroyed) session.goaway();
   };
   const close = (): void => {
     for (const listener of listeners) listener.close();
@@ -94,46 +94,18 @@ export async function startProxy({ gate, address, ports, log }: ProxyOptions): P
   }
 }
 
-function http1Server(gate: Gate, log: Log, pool: Http1Pool): Server {
-  const admit = (request: IncomingMessage) => enter(gate, new RequestHead(request.rawHeaders, false), "http1");
-  const onRequest = (request: IncomingMessage, response: ServerResponse) => {
-    const entry = admit(request);
-    if ("place" in entry) new Http1Exchange(entry, log, pool, response).start();
-    else replyHttp1(response, entry);
-  };
-  const server: Server = createServer({
-    ...TCP_OPTIONS,
-    IncomingMessage: ChoosyRequest,
-    maxHeaderSize: HEADER_BYTES,
-    requestTimeout: 0,
-    headersTimeout: 0,
-    keepAliveTimeout: 0,
-  });
-  // Beyond a count Node drops headers silently, even those that frame the body.
-  server.maxHeadersCount = 0;
-  // Whether an expectation is met is for the pod to say.
-  server.on("request", onRequest).on("checkContinue", onRequest).on("checkExpectation", onRequest);
-  server.on("upgrade", (request, _socket, early) => {
-    const response = lastResponseOn(request);
-    if (!response) return;
-    const entry = admit(request);
-    if ("place" in entry) new UpgradeExchange(entry, log, pool, response).startWith(early);
-    else replyHttp1(response, entry);
-  });
-  return server.on("connect", (request) => {
-    const response = lastResponseOn(request);
-    if (response) replyHttp1(response, NO_CONNECT);
-  });
-}
-
-function http2Server(gate: Gate, log: Log, pool: Http2Pool): Http2Server {
+function http2Server(gate: Gate, commons: Commons, pool: Http2Pool): Http2Server {
   const server = createHttp2Server(HTTP2_OPTIONS);
-  server.on("session", (session) => session.setLocalWindowSize(HTTP2_CONNECTION_WINDOW));
+  server.on("session", (session) => {
+    session.setLocalWindowSize(HTTP2_CONNECTION_WINDOW);
+    endWhenDead(session, session.socket);
+    session.setTimeout(CLIENT_IDLE_MS, () => session.close());
+  });
   server.on("stream", (client: ServerHttp2Stream, headers: IncomingHttpHeaders, _: number, raw: RawHeaders = []) => {
     client.on("error", ignore);
     if (client.closed || client.destroyed) return;
     const entry = headers[":method"] === "CONNECT" ? NO_CONNECT : enter(gate, new RequestHead(raw, true), "h2c");
-    if ("place" in entry) new Http2Exchange(entry, log, pool, client, headers).start();
+    if ("place" in entry) new Http2Exchange(entry, commons, pool, client, headers).start();
     else replyHttp2(client, entry);
   });
   return server;
@@ -146,7 +118,7 @@ function handOver(socket: Socket, http1: Server, http2: Http2Server): void {
     seen = Buffer.concat([seen, chunk]);
     const start = seen.toString("latin1", 0, HTTP2_PREFACE.length);
     if (start !== HTTP2_PREFACE && HTTP2_PREFACE.startsWith(start)) return;
-    socket.off("data", onData).pause().unshift(seen);
+    socket.setTimeout(0).off("data", onData).pause().unshift(seen);
     if (start === HTTP2_PREFACE) {
       http2.emit("connection", socket);
       return;
@@ -156,4 +128,5 @@ function handOver(socket: Socket, http1: Server, http2: Http2Server): void {
     socket.resume();
   };
   socket.on("error", ignore).on("data", onData);
+  socket.setTimeout(HEAD_WITHIN_MS).once("timeout", () => socket.destroy());
 }

@@ -3,6 +3,7 @@ import type { Socket } from "node:net";
 import { ignore } from "./exchange.ts";
 import { answerHeaders, type RawHeaders } from "./headers.ts";
 import { Http1Exchange } from "./http1.ts";
+import { LATE } from "./replies.ts";
 
 /** How long a pod may stay silent and connected after the client has closed its side of a tunnel. */
 const HALF_CLOSED_MS = 5000;
@@ -45,6 +46,7 @@ export function lastResponseOn(request: IncomingMessage): ServerResponse | undef
 export class UpgradeExchange extends Http1Exchange {
   private pod: Socket | undefined;
   private early: Buffer | undefined;
+  private lifetime: NodeJS.Timeout | undefined;
 
   /** `early` is what the client sent straight after the head. It is held back unless the pod agrees. */
   startWith(early: Buffer): void {
@@ -53,6 +55,7 @@ export class UpgradeExchange extends Http1Exchange {
       if (this.pod) this.pod.end().setTimeout(HALF_CLOSED_MS, () => this.client.destroy());
       else this.client.destroy();
     });
+    this.lifetime = this.failAfter(this.entry.place.timeouts.totalMs, LATE);
     this.start();
   }
 
@@ -81,7 +84,11 @@ export class UpgradeExchange extends Http1Exchange {
       return;
     }
     this.answerBegan();
-    if (early.length > 0) client.write(early);
+    // Agreeing to the upgrade is not yet a response.
+    if (early.length > 0) {
+      this.responded();
+      client.write(early);
+    } else pod.once("data", () => this.responded());
     if (this.early?.length) pod.write(this.early);
     this.pump(pod, client, "client");
     this.pump(client, pod, "pod");
@@ -89,6 +96,7 @@ export class UpgradeExchange extends Http1Exchange {
   }
 
   protected override releasePod(): void {
+    clearTimeout(this.lifetime);
     this.pod?.destroy();
     super.releasePod();
   }

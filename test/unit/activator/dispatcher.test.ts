@@ -99,13 +99,13 @@ describe("holding requests", () => {
   test("the longest timeout is that of an open request, even if its Revision has gone", () => {
     const { dispatcher, sendMany } = serving(0, [pod("p")]);
     dispatcher.setRevision("default/slow", revision(0, "slow", 600_000));
-    expect(dispatcher.longestTimeoutSeconds()).toBe(0);
+    expect(dispatcher.longestTimeoutMs()).toBeUndefined();
     sendMany(1);
     const slow = send(dispatcher, { to: { ...APP, name: "slow" } });
     dispatcher.setRevision("default/slow", undefined);
-    expect(dispatcher.longestTimeoutSeconds()).toBe(600);
+    expect(dispatcher.longestTimeoutMs()).toBe(600_000);
     slow.end();
-    expect(dispatcher.longestTimeoutSeconds()).toBe(1);
+    expect(dispatcher.longestTimeoutMs()).toBe(1000);
   });
 
   test("a starting pod that passes its probe is used before the kubelet says so, but not for ever", async () => {

@@ -133,7 +133,8 @@ test("an early answer frees the place of a stalled upload", async () => {
 });
 
 test("a complete answer reaches a slow client after the pod has gone", async () => {
-  const body = "x".repeat(500_000);
+  // More than the client's window, and less than the proxy's.
+  const body = "x".repeat(120_000);
   const target = await http2Pod((stream) => {
     stream.respond();
     stream.end(body);

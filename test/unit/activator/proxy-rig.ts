@@ -4,6 +4,7 @@ import http2 from "node:http2";
 import net from "node:net";
 import { setTimeout as sleep } from "node:timers/promises";
 import { expect, onTestFinished, vi } from "vitest";
+import { memoryWithin } from "../../../infra/activator/proxy/memory.ts";
 import { startProxy } from "../../../infra/activator/proxy/server.ts";
 import { listen } from "../../../infra/http/json-server.ts";
 import { createLog } from "../../../infra/log.ts";
@@ -49,9 +50,12 @@ export async function deadPod() {
 }
 
 /** A proxy whose gate gives each request the destinations in turn, and then keeps it waiting. */
-export async function rig(destinations, { responseMs = 60_000, idleMs = 0, full = false } = {}) {
+export async function rig(
+  destinations,
+  { totalMs = 60_000, responseMs = totalMs, idleMs = 0, full = false, memoryLimit = 2 ** 30 } = {},
+) {
   const places = [];
-  const recognizes = ({ namespace, name }, uid) => namespace === "shop" && uid === `${name}-uid`;
+  const recognizes = ({ namespace, name }, uid) => namespace.startsWith("shop") && uid === `${name}-uid`;
   const enter = (revision, arrival) => {
     if (full) return "full";
     const place = {
@@ -59,7 +63,8 @@ export async function rig(destinations, { responseMs = 60_000, idleMs = 0, full 
       arrival,
       waits: 0,
       left: false,
-      timeouts: { responseMs, idleMs },
+      refused: false,
+      timeouts: { totalMs, responseMs, idleMs },
       wait(onTurn) {
         place.onTurn = onTurn;
         const destination = destinations[place.waits++];
@@ -68,11 +73,15 @@ export async function rig(destinations, { responseMs = 60_000, idleMs = 0, full 
       leave() {
         place.left = true;
       },
+      refuse() {
+        place.refused = true;
+      },
     };
     places.push(place);
     return place;
   };
-  const options = { address: LOOPBACK, ports: { http1: 0, h2c: 0 }, log: createLog("silent") };
+  const memory = memoryWithin(memoryLimit);
+  const options = { memory, address: LOOPBACK, ports: { http1: 0, h2c: 0 }, log: createLog("silent") };
   const proxy = await startProxy({ gate: { recognizes, enter }, ...options });
   onTestFinished(() => proxy.close());
   let session = null;
@@ -80,7 +89,11 @@ export async function rig(destinations, { responseMs = 60_000, idleMs = 0, full 
     proxy,
     places,
     entered: (count = 1) => until(() => expect(places).toHaveLength(count)),
-    freed: (count = 1) => until(() => expect(places.map(({ left }) => left)).toEqual(Array(count).fill(true))),
+    memory,
+    async freed(count = 1) {
+      await until(() => expect(places.map(({ left }) => left)).toEqual(Array(count).fill(true)));
+      expect(Object.values(memory).map(({ used }) => used)).toEqual([0, 0, 0]);
+    },
     http1({ headers, ...rest } = {}) {
       const target = { host: LOOPBACK, port: proxy.ports.http1, agent: false, maxHeaderSize: 2 ** 20 };
       const all = { ...NAMED, connection: "keep-alive", ...headers };

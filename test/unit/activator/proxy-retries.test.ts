@@ -1,0 +1,137 @@
+import http2 from "node:http2";
+import net from "node:net";
+import { describe, expect, test } from "vitest";
+import { END_HEADERS, END_STREAM, framePod, GOAWAY, HEADERS, STATUS_200, words } from "./frames.ts";
+import { answer1, answer2, event, http1Pod, http2Pod, rig, serve, textOf, until } from "./proxy-rig.ts";
+
+const { NGHTTP2_INTERNAL_ERROR, NGHTTP2_NO_ERROR, NGHTTP2_REFUSED_STREAM } = http2.constants;
+const EMPTY = "HTTP/1.1 200 OK\r\nContent-Length: 0\r\n\r\n";
+
+describe("a kept HTTP/1 connection that closes under a request", () => {
+  /** Echoes the first request of each connection, and reads the second before it hangs up. */
+  async function fickle(hangUp = (socket) => socket.destroy()) {
+    const seen = [];
+    const pod = await http1Pod(async (request, response) => {
+      const body = await textOf(request);
+      seen.push(request.url);
+      if (request.socket.served || request.url === "/fatal") return hangUp(request.socket);
+      request.socket.served = true;
+      response.end(body);
+    });
+    const proxy = await rig([pod]);
+    await answer1(proxy.http1({ path: "/first" }).end());
+    await proxy.freed();
+    return { proxy, seen };
+  }
+
+  test.each([
+    ["GET", {}, ""],
+    ["OPTIONS", {}, ""],
+    ["POST", { "idempotency-key": "k" }, "x".repeat(300_000)],
+  ])("%s %o is sent again", async (method, headers, body) => {
+    const { proxy, seen } = await fickle();
+    expect(await answer1(proxy.http1({ method, headers }).end(body))).toMatchObject({ status: 200, body });
+    expect(seen).toEqual(["/first", "/", "/"]);
+    await proxy.freed(2);
+  });
+
+  test.each(["POST", "PATCH", "PUT", "DELETE"])("%s is not, and later ones get new connections", async (method) => {
+    const { proxy, seen } = await fickle();
+    const statuses = [];
+    for (const path of ["/a", "/b", "/c"]) statuses.push((await answer1(proxy.http1({ method, path }).end())).status);
+    expect(statuses).toEqual([502, 200, 200]);
+    expect(seen).toEqual(["/first", "/a", "/b", "/c"]);
+  });
+
+  test("a request that always ends its connection is sent twice at most", async () => {
+    const { proxy, seen } = await fickle();
+    expect((await answer1(proxy.http1({ path: "/fatal" }).end())).status).toBe(502);
+    expect(seen).toEqual(["/first", "/fatal", "/fatal"]);
+  });
+
+  test("a request whose answer had begun to come is not sent again", async () => {
+    const { proxy, seen } = await fickle((socket) => socket.end("HTTP/1.1 2"));
+    expect((await answer1(proxy.http1().end())).status).toBe(502);
+    expect(seen).toEqual(["/first", "/"]);
+  });
+
+  test("a body too large to keep is not sent again in part", async () => {
+    const { proxy, seen } = await fickle();
+    const request = proxy.http1({ method: "POST", headers: { "idempotency-key": "k" } });
+    expect((await answer1(request.end(Buffer.alloc(3 * 2 ** 20)))).status).toBe(502);
+    expect(seen).toEqual(["/first", "/"]);
+  });
+});
+
+test("what a pod sends between requests is not the next one's answer", async () => {
+  const pod = await serve(net.createServer((socket) => socket.on("data", () => socket.write(EMPTY))));
+  const proxy = await rig([pod]);
+  await answer1(proxy.http1().end());
+  await proxy.freed();
+  pod.sockets[0].write("HTTP/1.1 408 Timeout\r\nContent-Length: 0\r\n\r\n");
+  await event(pod.sockets[0], "close");
+  expect((await answer1(proxy.http1({ method: "POST" }).end())).status).toBe(200);
+});
+
+describe("HTTP/2", () => {
+  const post = (proxy, body) => answer2(proxy.http2({ ":method": "POST" }).end(body));
+  const echo = (stream) => {
+    stream.respond();
+    stream.pipe(stream);
+  };
+
+  test.each(["", "short", "x".repeat(500_000)])(
+    "a refused stream is sent again with its whole body %#",
+    async (body) => {
+      let streams = 0;
+      const pod = await http2Pod((stream) => (++streams <= 2 ? stream.close(NGHTTP2_REFUSED_STREAM) : echo(stream)));
+      const proxy = await rig([pod]);
+      expect(await post(proxy, body)).toMatchObject({ status: 200, body });
+      expect(streams).toBe(3);
+      await proxy.freed();
+    },
+  );
+
+  test("a pod that keeps refusing loses the request to another", async () => {
+    const proxy = await rig([await http2Pod((stream) => stream.close(NGHTTP2_REFUSED_STREAM)), await http2Pod(echo)]);
+    expect(await post(proxy, "text")).toMatchObject({ status: 200, body: "text" });
+  });
+
+  test.each([NGHTTP2_NO_ERROR, NGHTTP2_INTERNAL_ERROR])(
+    "streams past a GOAWAY with code %i are sent again, and each is processed once",
+    async (code) => {
+      let processed = 0;
+      const pod = await framePod(({ send }) => {
+        let served = 0;
+        return ({ type, id }) => {
+          if (type !== HEADERS || ++served > 10) return;
+          processed++;
+          send(HEADERS, END_HEADERS | END_STREAM, id, STATUS_200);
+          if (served === 10) send(GOAWAY, 0, 0, words(id, code));
+        };
+      });
+      const proxy = await rig(Array(10).fill(pod));
+      const answers = await Promise.all(Array.from({ length: 100 }, () => post(proxy, "text")));
+      expect(answers.map(({ status }) => status)).toEqual(Array(100).fill(200));
+      expect(processed).toBe(100);
+      await proxy.freed(100);
+    },
+  );
+
+  test.each([
+    ["GET", 200, 3],
+    ["POST", 502, 2],
+  ])("%s on a kept connection that closes gives %i", async (method, status, sent) => {
+    let streams = 0;
+    const pod = await framePod(({ send, socket }) => ({ type, id }) => {
+      if (type !== HEADERS) return;
+      if (++streams === 2) socket.destroy();
+      else send(HEADERS, END_HEADERS | END_STREAM, id, STATUS_200);
+    });
+    const proxy = await rig([pod]);
+    await answer2(proxy.http2());
+    await until(() => expect(proxy.places[0].left).toBe(true));
+    expect((await answer2(proxy.http2({ ":method": method }).end())).status).toBe(status);
+    expect(streams).toBe(sent);
+  });
+});
