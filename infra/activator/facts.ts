@@ -68,7 +68,7 @@ export function podFacts(pod: Pod): PodFacts {
     uid: metadata.uid ?? "",
     revisionUid: metadata.labels?.[LABEL.revisionUid] ?? "",
     createdAt: createdAt(pod),
-    ip: status?.podIP,
+    ip: ended ? undefined : status?.podIP,
     port: servingPortOf(pod),
     ready,
     retiring: metadata.annotations?.[ANNOTATION.retiring] !== undefined,

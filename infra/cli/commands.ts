@@ -4,6 +4,7 @@ import { UserError } from "../../shared/errors.ts";
 import { definedEntries, unlessEmpty } from "../../shared/json.ts";
 import type { Profile } from "../../shared/profile.ts";
 import { portsFrom } from "../activator/members.ts";
+import { DRAIN_SECONDS } from "../agent/settings.ts";
 import { checkedClusterName, profileNamed } from "../environment.ts";
 import { installActivatorService } from "../install/activator.ts";
 import { agentIsTerraforms, agentParts } from "../install/agent.ts";
@@ -38,8 +39,8 @@ interface AgentOptions {
   agentReplicas: number;
 }
 
-/** How long a stopping `knap run` lets requests finish. */
-export const RUN_DRAIN_MS = 30_000;
+/** A stopping `knap run` lets requests finish, as an agent does. */
+export const RUN_DRAIN_MS = DRAIN_SECONDS * 1000;
 
 interface RunOptions extends ClusterOptions {
   advertise?: string;

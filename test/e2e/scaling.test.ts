@@ -66,7 +66,7 @@ await describeWithNode("scaling on a real node", (programs) => {
     await agentsRolledOut(cluster);
     await until(async () => expect(await activators()).toHaveLength(2));
     await deploy(...SLEEPERS);
-    await Promise.all(SLEEPERS.map(({ metadata }) => untilServed(metadata.name)));
+    await Promise.all(SLEEPERS.map(({ metadata }) => expectServed(metadata.name)));
   });
   afterAll(() => cluster?.stop());
   beforeEach(({ onTestFailed }) =>
@@ -102,8 +102,7 @@ await describeWithNode("scaling on a real node", (programs) => {
     return status === 200 ? JSON.parse(body).revision : status;
   }
 
-  // Traefik accepts a route a moment before it serves it.
-  const untilServed = (name) => until(async () => expect(await whoAnswers(hostOf(name))).toBe(`${name}-00001`));
+  const expectServed = async (name) => expect(await whoAnswers(hostOf(name))).toBe(`${name}-00001`);
 
   function loadOn({ onTestFinished }, name, sleepMs) {
     const load = startLoad(cluster, hostOf(name), `/?sleep=${sleepMs}`);
@@ -136,9 +135,35 @@ await describeWithNode("scaling on a real node", (programs) => {
     };
   }
 
+  async function expectH2c(host, { onTestFinished }) {
+    const session = http2.connect(`http://${host}`, { createConnection: () => connect(socketPath) });
+    onTestFinished(() => session.destroy());
+    const stream = session.request({ ":method": "POST", ":path": "/echo", te: "trailers" }).setEncoding("utf8");
+    const trailers = once(stream, "trailers");
+    stream.write("first");
+    expect((await once(stream, "response"))[0]).toMatchObject({ ":status": 200, "heard-over": "2.0" });
+    const chunks = stream[Symbol.asyncIterator]();
+    expect((await chunks.next()).value).toBe("first");
+    stream.end("last");
+    expect(await text(chunks)).toBe("last");
+    expect((await trailers)[0]).toMatchObject({ echoed: "9" });
+  }
+
+  async function expectUpgrade(host, { onTestFinished }) {
+    const headers = { host, connection: "Upgrade", upgrade: "websocket" };
+    const request = http.get({ socketPath, agent: false, headers });
+    request.on("response", ({ statusCode }) => request.destroy(new Error(`Answered with ${statusCode}.`)));
+    const [, socket] = await once(request, "upgrade");
+    onTestFinished(() => void socket.destroy());
+    for (const message of ["one", "two"]) {
+      socket.write(message);
+      expect(`${(await once(socket, "data"))[0]}`).toBe(message);
+    }
+  }
+
   describe("routing", () => {
-    // With a pod that stays, so that a forgery that worked would be answered at once. The range keeps it proxied.
-    const scaling = { "min-scale": 1, "max-scale": 2 };
+    // With a pod that stays, so that a forgery that worked would be answered at once.
+    const scaling = { "min-scale": 1 };
     const hosts = {
       [hostOf("front")]: "front-00002",
       [hostOf("old-front")]: "front-00001",
@@ -165,13 +190,38 @@ await describeWithNode("scaling on a real node", (programs) => {
       await deploy(
         service("front", { scaling, traffic, container: { env: [{ name: "EDITION", value: "2" }] } }),
         mapping("service.example.org", { apiVersion: "serving.knative.dev/v1", kind: "Service", name: "front" }),
+        mapping("h2c.example.org", { apiVersion: "serving.knative.dev/v1", kind: "Service", name: "h2c" }),
         mapping("revision.example.org", { apiVersion: "v1", kind: "Service", name: "front-00001" }),
       );
     });
 
-    test.for(Object.entries(hosts))("%s leads to %s", ([host, revision]) =>
-      until(async () => expect(await whoAnswers(host)).toBe(revision)),
-    );
+    test.for(Object.entries(hosts))("%s leads to %s", async ([host, revision]) => {
+      expect(await whoAnswers(host)).toBe(revision);
+    });
+
+    test("on a mapped domain the application sees that host, the client and its scheme", async () => {
+      const { body } = await cluster.request("public", { host: "service.example.org", path: "/headers" });
+      expect(JSON.parse(body)).toMatchObject({
+        host: "service.example.org",
+        forwarded: expect.stringMatching(/^for=10\.99\.0\.1;host=service\.example\.org;proto=http, /),
+      });
+    });
+
+    test("a mapped domain carries a WebSocket and h2c", async (context) => {
+      await expectUpgrade("service.example.org", context);
+      await expectH2c("h2c.example.org", context);
+    });
+
+    test("the agents' ports serve nobody who merely names a Revision", async () => {
+      const status = (...words) => cluster.run(["curl", "-s", "-o", "/dev/null", "-w", "%{http_code}", ...words]);
+      const naming = ["-H", "Knative-Serving-Namespace: default", "-H", "Knative-Serving-Revision: inner-00001"];
+      const uid = (await get("revision inner-00001")).metadata.uid;
+      for (const ip of await activators()) {
+        expect(await status(`${ip}:8012`, ...naming)).toBe("404");
+        expect(await status(`${ip}:8012`, ...naming, "-H", `Knap-Revision-Uid: ${uid}`)).toBe("200");
+        expect(await status(`${ip}:8014/report`)).toBe("403");
+      }
+    });
 
     test("a header picks a tag", async () => {
       expect(await whoAnswers(hostOf("front"), { "Knative-Serving-Tag": "old" })).toBe("front-00001");
@@ -184,11 +234,8 @@ await describeWithNode("scaling on a real node", (programs) => {
         ["elsewhere", "hidden-00001"],
         ["default", own === "front-00001" ? "front-00002" : "front-00001"],
       ];
-      await until(async () => {
-        expect(await whoAnswers(host)).toBe(own);
-        expect(await whoAnswers("inner.default.svc.cluster.local", {}, "private")).toBe("inner-00001");
-        expect(await whoAnswers("hidden.elsewhere.svc.cluster.local", {}, "private")).toBe("hidden-00001");
-      });
+      expect(await whoAnswers("inner.default.svc.cluster.local", {}, "private")).toBe("inner-00001");
+      expect(await whoAnswers("hidden.elsewhere.svc.cluster.local", {}, "private")).toBe("hidden-00001");
       for (const [namespace, revision] of victims) {
         // A proxy drops the headers that Connection names, and may drop the gateway's own with them.
         for (const named of [[], [REVISION], [NAMESPACE], [REVISION, NAMESPACE], ["K-Original-Host"]]) {
@@ -198,14 +245,9 @@ await describeWithNode("scaling on a real node", (programs) => {
       }
     });
 
-    test.for(["fixed", "hpa"])("the Revision of %s is served with no agent in the path", async (name) => {
-      await until(async () => {
-        expect((await get(`serverlessservice ${name}-00001`)).spec.mode).toBe("Serve");
-        const { subsets } = await get(`endpoints ${name}-00001`);
-        const pods = await podsOf(name);
-        expect(subsets.flatMap(({ addresses }) => addresses)).toMatchObject([{ ip: pods[0].status.podIP }]);
-      });
-      await untilServed(name);
+    test.for(["fixed", "hpa"])("the Revision of %s has the activator in its path too", async (name) => {
+      const { body } = await cluster.request("public", { host: hostOf(name), path: "/headers" });
+      expect(JSON.parse(body).forwarded).toContain(hostOf(name));
     });
 
     test("the HPA class makes a HorizontalPodAutoscaler, which Kubernetes can act on", async () => {
@@ -225,31 +267,9 @@ await describeWithNode("scaling on a real node", (programs) => {
       for (const name of ["h2c", "upgrade", "stream", "impatient"]) await untilPods(name, 0);
     });
 
-    test("h2c goes both ways and ends with trailers", async ({ onTestFinished }) => {
-      const session = http2.connect(`http://${hostOf("h2c")}`, { createConnection: () => connect(socketPath) });
-      onTestFinished(() => session.destroy());
-      const stream = session.request({ ":method": "POST", ":path": "/echo", te: "trailers" }).setEncoding("utf8");
-      const trailers = once(stream, "trailers");
-      stream.write("first");
-      expect((await once(stream, "response"))[0]).toMatchObject({ ":status": 200, "heard-over": "2.0" });
-      const chunks = stream[Symbol.asyncIterator]();
-      expect((await chunks.next()).value).toBe("first");
-      stream.end("last");
-      expect(await text(chunks)).toBe("last");
-      expect((await trailers)[0]).toMatchObject({ echoed: "9" });
-    });
+    test("h2c goes both ways and ends with trailers", (context) => expectH2c(hostOf("h2c"), context));
 
-    test("an upgraded connection carries bytes both ways", async ({ onTestFinished }) => {
-      const headers = { host: hostOf("upgrade"), connection: "Upgrade", upgrade: "websocket" };
-      const request = http.get({ socketPath, agent: false, headers });
-      request.on("response", ({ statusCode }) => request.destroy(new Error(`Answered with ${statusCode}.`)));
-      const [, socket] = await once(request, "upgrade");
-      onTestFinished(() => void socket.destroy());
-      for (const message of ["one", "two"]) {
-        socket.write(message);
-        expect(`${(await once(socket, "data"))[0]}`).toBe(message);
-      }
-    });
+    test("an upgraded connection carries bytes both ways", (context) => expectUpgrade(hostOf("upgrade"), context));
 
     test("a body is answered before it has all been sent, and a large one arrives whole", async () => {
       const large = "0123456789".repeat(1_000_000);
@@ -312,7 +332,7 @@ await describeWithNode("scaling on a real node", (programs) => {
       const edition = (number) => service("rolling", { container: { env: [{ name: "EDITION", value: `${number}` }] } });
       const revisions = Array.from({ length: 11 }, (_, index) => `rolling-${String(index + 1).padStart(5, "0")}`);
       await deploy(edition(0));
-      await untilServed("rolling");
+      await expectServed("rolling");
       const load = loadOn(context, "rolling", 100);
       load.setClients(8);
       for (const [number, revision] of revisions.entries()) {
@@ -347,7 +367,7 @@ await describeWithNode("scaling on a real node", (programs) => {
       });
       load.setClients(1);
       await until(async () => expect((await get("podautoscaler patient-00001")).status.desiredScale).toBe(1));
-      await sleep(8000); // Well past a pod's 5 s of preStop.
+      await sleep(8000); // Well past the time in which an idle pod goes.
       for (const echo of held.values()) expect(await echo.end("last")).toBe("last");
       await untilPods("patient", 1);
       await load.finish();
@@ -380,6 +400,16 @@ await describeWithNode("scaling on a real node", (programs) => {
           await checkLimits();
         },
       });
+    });
+
+    test("agents that are deleted together finish a long request, and fail no other", async (context) => {
+      const [echo, checkLimits] = [await openEcho("stream"), pressOnLimits(context)];
+      const former = await activators();
+      await cluster.kubectl(`delete pods ${AGENT_PODS} --wait=false`);
+      await until(async () => expect((await activators()).map((ip) => former.includes(ip))).toEqual([false, false]));
+      await checkLimits();
+      expect(await echo.end("last")).toBe("last");
+      await until(async () => expect((await get(`pods ${AGENT_PODS}`)).items).toHaveLength(2));
     });
 
     test("the same holds while every cloud function is stopped", async (context) => {

@@ -49,13 +49,10 @@ await describeWithNode("knap on a real node, behind a real gateway", (programs) 
     return [...new Set(answers.map(({ status, body }) => (status === 200 ? body.trim() : status)))].sort();
   }
 
-  // Traefik accepts a route a moment before it serves it.
-  const expectAnswers = (host, gateway?) => expect.poll(() => answersOf(host, gateway), eventually);
-
   test("a Service answers through the gateway, at the URL that it reports", async () => {
     await apply("hello", "hello:1");
     expect((await untilReady("hello")).status.url).toBe(`http://${HOST}`);
-    await expectAnswers(HOST).toEqual(["hello 1"]);
+    expect(await answersOf(HOST)).toEqual(["hello 1"]);
   });
 
   test("both Revisions answer under a split, and only one on its tag's host", async () => {
@@ -65,8 +62,8 @@ await describeWithNode("knap on a real node, behind a real gateway", (programs) 
     ];
     await apply("hello", "hello:2", { traffic });
     await untilReady("hello");
-    await expectAnswers(HOST).toEqual(["hello 1", "hello 2"]);
-    await expectAnswers(`next-${HOST}`).toEqual(["hello 2"]);
+    expect(await answersOf(HOST)).toEqual(["hello 1", "hello 2"]);
+    expect(await answersOf(`next-${HOST}`)).toEqual(["hello 2"]);
   });
 
   test("a rollback wakes a Revision at zero, and no request fails meanwhile", async () => {
@@ -93,7 +90,7 @@ await describeWithNode("knap on a real node, behind a real gateway", (programs) 
   test("a crashing image reports its exit code, while the last good Revision keeps answering", async () => {
     await apply("hello", "crash:1", { traffic: [{ latestRevision: true, percent: 100 }] });
     await untilReady("hello", { status: "False", message: expect.stringContaining("exited with code 1") });
-    await expectAnswers(HOST).toEqual(["hello 2"]);
+    expect(await answersOf(HOST)).toEqual(["hello 2"]);
   });
 
   test("a cluster-local Service answers on the private gateway only", async () => {
@@ -103,14 +100,14 @@ await describeWithNode("knap on a real node, behind a real gateway", (programs) 
       annotations: { "autoscaling.knative.dev/min-scale": "1" }, // For the last test.
     });
     expect((await untilReady("inner")).status.url).toBe(`http://${host}`);
-    await expectAnswers(host, "private").toEqual(["hello 1"]);
+    expect(await answersOf(host, "private")).toEqual(["hello 1"]);
     expect(await answersOf(host)).toEqual([404]);
     expect(await answersOf("inner.default.example.com")).toEqual([404]);
   });
 
   test("a deleted Service stops answering", async () => {
     await kubectl("delete ksvc hello");
-    await expectAnswers(HOST).toEqual([404]);
+    await expect.poll(() => answersOf(HOST), eventually).toEqual([404]);
   });
 
   describe("knap explain", () => explainOn(() => cluster));

@@ -15,6 +15,7 @@ import { ConfigMap, CoreService, Namespace } from "../../shared/api/kubernetes.t
 import { Route } from "../../shared/api/serving.ts";
 import { insideAgent, standalone } from "../../shared/profile.ts";
 import { messageFor } from "../../shared/queue/message.ts";
+import { parseSettings } from "../../shared/settings/settings.ts";
 import { knap } from "../support/cli.ts";
 import { accountKubeconfig } from "../support/kubectl.ts";
 import { serve } from "../support/loopback.ts";
@@ -113,7 +114,7 @@ await describeWithPrograms("doctor and dead-letters, on a real API server", (pro
 
   test("the agent's account can keep letters, and cannot change the settings", async () => {
     const plan = { cluster: "main", profile: "standalone", agent: { image: "node", replicas: 1, watch: false } };
-    await installParts(api, agentParts(plan, Buffer.from("code"), catalog), quiet);
+    await installParts(api, agentParts(plan, Buffer.from("code"), catalog, parseSettings().knap), quiet);
     const agent = connect(await accountKubeconfig(programs, cluster.kubeconfig, "knative-serving", "knap-agent"));
     await expect.poll(async () => (await doctor()).stdout, patiently).toContain("knap-agent has all that it needs");
     const [queue, log] = [{ publish: async () => {} }, recordedLog()];

@@ -15,6 +15,7 @@ import { Gateway } from "../../shared/api/gateway.ts";
 import { ConfigMap, CoreService, Deployment, Endpoints } from "../../shared/api/kubernetes.ts";
 import { Route } from "../../shared/api/serving.ts";
 import { ApiError } from "../../shared/errors.ts";
+import { parseSettings } from "../../shared/settings/settings.ts";
 import { encodeSnapshot, nextSnapshot, readConfigMaps } from "../../shared/settings/snapshot.ts";
 
 const NOW = Date.parse("2030-01-01T00:00:00Z");
@@ -29,7 +30,7 @@ async function healthy({ profile = "standalone", topic } = {}) {
   const parts = [
     ...BASE,
     ...accountParts("knap", []),
-    ...agentParts(plan, Buffer.from(""), catalog),
+    ...agentParts(plan, Buffer.from(""), catalog, parseSettings().knap),
     ...webhookParts({ url: "https://127.0.0.1", kinds: [] }),
   ];
   for (const part of parts) await installPart(api, part);

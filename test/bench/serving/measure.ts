@@ -126,10 +126,12 @@ async function soakActivator(
 ): Promise<Figures["soak"]> {
   const { subsets } = JSON.parse(await cluster.kubectl("get endpoints warm-00001 -o json"));
   const url = `http://${subsets[0].addresses[0].ip}:${subsets[0].ports[0].port}/`;
+  const uid = await cluster.kubectl("get revision warm-00001 -o jsonpath={.metadata.uid}");
   const headers = {
     Host: hostOf("warm"),
     "Knative-Serving-Namespace": "default",
     "Knative-Serving-Revision": "warm-00001",
+    "Knap-Revision-Uid": uid,
   };
   const samples: Figures["soak"] = [];
   for (let requests = 0; requests < plan.soak; ) {

@@ -1,6 +1,7 @@
 // The test application:   app.js [h2c]
 //   /?sleep=MS   sends who it is and the most requests that it has had at once, after the sleep
 //   /echo        sends the body back as it comes, and then its length in a trailer
+//   /headers     sends the request's headers
 //   an upgrade   echoes bytes
 import http from "node:http";
 import http2 from "node:http2";
@@ -13,6 +14,7 @@ let most = 0;
 function answer(request, response) {
   const { pathname, searchParams } = new URL(request.url, "http://app");
   if (pathname === "/echo") return echo(request, response);
+  if (pathname === "/headers") return response.end(JSON.stringify(request.headers));
   open += 1;
   most = Math.max(most, open);
   const finish = () => {
@@ -38,8 +40,6 @@ function echo(request, response) {
 }
 
 const server = process.argv[2] === "h2c" ? http2.createServer(answer) : http.createServer(answer);
-// Node would close an idle connection after 5 s, which races with the next request on it.
-server.keepAliveTimeout = 0;
 server.on("upgrade", ({ headers }, socket, head) => {
   socket.write(`HTTP/1.1 101 Switching Protocols\r\nConnection: Upgrade\r\nUpgrade: ${headers.upgrade}\r\n\r\n`);
   socket.write(head);

@@ -93,6 +93,26 @@ test("replicas that stop together still point the address at the pods", async ()
   await eventually(async () => expect(await addresses()).toEqual(["198.18.0.2"]));
 });
 
+test("of replicas that stop together, one serves until a successor has joined", async () => {
+  const { replicas, join, status } = await atZero(2);
+  const stopping = replicas.map((replica) => replica.stop(60_000, async () => true));
+  const draining = () => replicas.filter(({ activator }) => activator.self.draining);
+  await Promise.race(stopping);
+  expect(draining()).toHaveLength(1);
+  expect(await status()).toBe(200);
+  await join();
+  await eventually(() => expect(draining()).toHaveLength(2));
+  expect(await status()).toBe(200);
+});
+
+test("only a replica may read a report", async () => {
+  const { activator } = (await atZero(1)).replicas[0];
+  const read = async (headers) =>
+    (await fetch(`http://127.0.0.1:${activator.self.ports.peers}/report`, { headers })).status;
+  expect([await read({}), await read({ authorization: "Bearer guess" })]).toEqual([403, 403]);
+  expect(await read({ authorization: `Bearer ${activator.roster.secret}` })).toBe(200);
+});
+
 test("retiring the activator leaves a routed Revision with a pod of its own", async () => {
   const { api, addresses } = await atZero(1);
   expect(await retireActivator(api, noReport)).toEqual([]);
