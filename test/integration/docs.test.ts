@@ -16,9 +16,12 @@ const read = (path) => readFileSync(inCheckout(path), "utf8");
 const captures = (text, pattern) => [...text.matchAll(pattern)].map((match) => match[1]);
 const proseOf = (page) => read(page).replace(FENCED, "");
 
-const pages = ["README.md", "CONTRIBUTING.md", ...readdirSync(inCheckout("docs")).map((name) => `docs/${name}`)].filter(
-  (path) => path.endsWith(".md"),
-);
+const pages = [
+  "README.md",
+  "CHANGELOG.md",
+  "CONTRIBUTING.md",
+  ...readdirSync(inCheckout("docs")).map((name) => `docs/${name}`),
+].filter((path) => path.endsWith(".md"));
 const blocks = pages.flatMap((page) =>
   [...read(page).matchAll(FENCED)].map(([, language, text]) => ({ page, language, text })),
 );
