@@ -1,8 +1,6 @@
 import type { Readable, Writable } from "node:stream";
-import { READ_AHEAD_BYTES, STALLED_BYTES } from "./limits.ts";
-
-/** A chunk costs this much beside its bytes. */
-const CHUNK_BYTES = 256;
+import { Backlog } from "./backlog.ts";
+import { CHUNK_BYTES, READ_AHEAD_BYTES, STALLED_BYTES } from "./limits.ts";
 
 /** A request's body. It keeps what it has read until told to forget, and so can be sent to one pod after another. */
 export class Body {
@@ -14,12 +12,14 @@ export class Body {
   #sink: Writable | undefined;
   #endSink: (() => void) | undefined;
   readonly #source: Readable;
+  readonly #backlog: Backlog;
   readonly #onChange: () => void;
 
   /** `onChange` is called when `copied` or `unread` has changed. */
   constructor(source: Readable, onChange: () => void) {
     this.#source = source;
     this.#onChange = onChange;
+    this.#backlog = new Backlog(source, onChange);
     // An empty body ends without being read.
     this.#ended = source.readableEnded;
     source.on("data", (chunk: Buffer) => this.#take(chunk));
@@ -39,7 +39,7 @@ export class Body {
 
   /** How much may be piling up in the source. */
   get unread(): number {
-    return this.#stalled ? STALLED_BYTES : 0;
+    return (this.#stalled ? STALLED_BYTES : 0) + this.#backlog.bytes;
   }
 
   /** Sends it from its first byte, with back-pressure. */
@@ -79,7 +79,12 @@ export class Body {
       this.#copy.push(Buffer.from(chunk));
       this.copied += chunk.length + CHUNK_BYTES;
     }
-    this.#stall(sink ? !sink.writableEnded && !sink.write(chunk) : this.copied >= READ_AHEAD_BYTES);
+    if (sink && !sink.writableEnded) {
+      this.#stall(!sink.write(chunk, this.#backlog.pass));
+      return;
+    }
+    this.#backlog.pass();
+    this.#stall(!sink && this.copied >= READ_AHEAD_BYTES);
   }
 
   #stall(stalled: boolean): void {

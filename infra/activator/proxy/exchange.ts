@@ -2,9 +2,10 @@ import type { Readable, Writable } from "node:stream";
 import { messageOf } from "../../../shared/errors.ts";
 import type { Log } from "../../../shared/log.ts";
 import type { Destination } from "../gate.ts";
+import { Backlog } from "./backlog.ts";
 import { Body } from "./body.ts";
 import type { Entry } from "./entry.ts";
-import type { RawHeaders } from "./headers.ts";
+import { bytesOf, type RawHeaders } from "./headers.ts";
 import { REPLAY_BYTES, REQUEST_BYTES, STALLED_BYTES } from "./limits.ts";
 import { Holding, type Memory } from "./memory.ts";
 import { IDLE, LATE, MALFORMED, NO_ANSWER, NO_MEMORY, type Reply, UNKNOWN } from "./replies.ts";
@@ -37,7 +38,9 @@ export abstract class Exchange {
   private destination: Destination | undefined;
   private refusals = 0;
   private repeated = false;
+  private answerBytes = 0;
   private stalledStreams = 0;
+  private readonly backlogs: Backlog[] = [];
   private responseTimer: NodeJS.Timeout | undefined;
   private idleTimer: NodeJS.Timeout | undefined;
   private stallTimer: NodeJS.Timeout | undefined;
@@ -122,11 +125,12 @@ export abstract class Exchange {
     return setTimeout(expire, Math.min(ms, LONGEST_TIMER_MS), this, reply);
   }
 
-  protected answerBegan(): void {
+  protected answerBegan(headers: RawHeaders): void {
+    this.answerBytes = bytesOf(headers);
     this.answering = true;
     this.body?.forget();
-    this.replay.release();
     this.idleTimer?.refresh();
+    this.account();
   }
 
   /** The application has responded, so only a client or a pod that falls silent can time out. */
@@ -147,10 +151,12 @@ export abstract class Exchange {
   /** Copies with back-pressure, but leaves the ending to the caller. Once the exchange is over, the rest is dropped. */
   protected pump(from: Readable, to: Writable, towards: "client" | "pod"): void {
     let stalled = false;
+    const backlog = new Backlog(from, () => this.account());
+    this.backlogs.push(backlog);
     from.on("data", (chunk: Buffer) => {
       if (this.over || to.writableEnded) return;
       if (towards === "client") this.idleTimer?.refresh();
-      if (to.write(chunk) || stalled) return;
+      if (to.write(chunk, backlog.pass) || stalled) return;
       stalled = true;
       from.pause();
       if (towards === "client") this.awaitClient();
@@ -203,8 +209,9 @@ export abstract class Exchange {
     if (body?.sending && (body.copied > REPLAY_BYTES || !this.replay.set(replay, body.copied))) body.forget();
     if (!body?.sending || !body.replayable) this.replay.release();
     const ofBody = body ? body.unread + (body.sending ? 0 : body.copied) : 0;
-    // The head is held as it came and as it goes on.
-    const bytes = REQUEST_BYTES + 2 * entry.head.bytes + ofBody + this.stalledStreams * STALLED_BYTES;
+    const ofPumps = this.backlogs.reduce((sum, { bytes }) => sum + bytes, this.stalledStreams * STALLED_BYTES);
+    // A head is held as it came and as it goes on.
+    const bytes = REQUEST_BYTES + 2 * (entry.head.bytes + this.answerBytes) + ofBody + ofPumps;
     if (this.holding.set(this.destination ? inFlight : waiting, bytes)) return;
     entry.place.refuse();
     // A 503 invites the client to try again, which is not safe once the application may have the request.

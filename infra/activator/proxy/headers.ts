@@ -1,3 +1,4 @@
+import { validateHeaderName, validateHeaderValue } from "node:http";
 import { REVISION_UID_HEADER } from "../../../shared/api/internal.ts";
 import type { RevisionName } from "../gate.ts";
 import { proves } from "../proof.ts";
@@ -22,6 +23,8 @@ const TRAILERS = /(?:^|,)\s*trailers\s*(?:,|$)/i;
 const UID_HEADER = REVISION_UID_HEADER.toLowerCase();
 /** What a field costs beside its text, as HTTP/2 counts it. */
 const FIELD_BYTES = 32;
+/** `Forwarded` takes many bytes for each address, so a longer list loses its oldest. */
+const MOST_PROXIES = 64;
 const HOPS = /^(\d{1,6}) (.+)$/;
 export const TOKEN = /^[\w!#$%&'*+.^`|~-]+$/;
 
@@ -32,7 +35,7 @@ export class RequestHead {
   host: string | undefined;
   hostCount = 0;
   uid = "";
-  bytes = 0;
+  readonly bytes: number;
   hasIdempotencyKey = false;
   chunked = false;
   length: string | undefined;
@@ -49,18 +52,21 @@ export class RequestHead {
   private forwardedProto: string | undefined;
 
   /** `mayHaveTrailers` is for HTTP/2; in HTTP/1 only a chunked body can have them. */
-  constructor(raw: RawHeaders, mayHaveTrailers: boolean) {
+  constructor(raw: RawHeaders, mayHaveTrailers: boolean, url = "") {
+    this.bytes = bytesOf(raw) + url.length;
+    let spoils = false;
     const dropped = namedInConnection(raw);
     let announcesTrailers = false;
     for (let at = 0; at < raw.length; at += 2) {
       const name = raw[at] ?? "";
       const value = raw[at + 1] ?? "";
       const lower = name.toLowerCase();
-      this.bytes += name.length + value.length + FIELD_BYTES;
       if (!this.note(lower, value, dropped)) continue;
       announcesTrailers ||= lower === "trailer";
-      keep(this.kept, name, lower, value);
+      spoils ||= spoilsAfterLength(lower, value);
+      this.kept.push(name, value);
     }
+    if (spoils) moveLengthLast(this.kept);
     if (announcesTrailers && !this.chunked && !mayHaveTrailers) this.kept = without(this.kept, "trailer");
     if (this.forwardedFor) this.forwardedForAt = lastValueAt(this.kept, "x-forwarded-for");
   }
@@ -98,7 +104,9 @@ export class RequestHead {
   private forwarded(client: string): string {
     const host = this.forwardedHost ?? this.host;
     let text = "";
-    for (const address of this.forwardedFor ? [...this.forwardedFor.split(","), client] : [client]) {
+    for (const address of this.forwardedFor
+      ? [...this.forwardedFor.split(",").slice(-MOST_PROXIES), client]
+      : [client]) {
       const node = `for=${forwardedNode(address.trim())}`;
       if (text) text += `, ${node}`;
       else text = node + parameter("host", host) + parameter("proto", this.forwardedProto);
@@ -171,11 +179,12 @@ export class RequestHead {
   }
 }
 
-/** The headers of a pod's HTTP/1 answer that go on to the client. */
+/** The headers of a pod's HTTP/1 answer that go on to the client. Throws if one is invalid. */
 export function answerHeaders(raw: RawHeaders, mayBeChunked: boolean): RawHeaders {
   const dropped = namedInConnection(raw);
   let kept: RawHeaders = [];
   let coded = false;
+  let spoils = false;
   let chunked = false;
   let announcesTrailers = false;
   for (let at = 0; at < raw.length; at += 2) {
@@ -189,20 +198,31 @@ export function answerHeaders(raw: RawHeaders, mayBeChunked: boolean): RawHeader
       chunked = true;
     }
     announcesTrailers ||= lower === "trailer";
-    keep(kept, name, lower, value);
+    spoils ||= spoilsAfterLength(lower, value);
+    // Were writeHead() to find the fault, it would leave the framing half set for the reply that follows.
+    validateHeaderName(name);
+    validateHeaderValue(name, value);
+    kept.push(name, value);
   }
+  if (spoils) moveLengthLast(kept);
   // The body was read by its coding, so a length would frame it differently for the client.
   if (coded) kept = without(kept, "content-length");
   // Node refuses to announce trailers that the framing cannot carry.
   return announcesTrailers && !chunked ? without(kept, "trailer") : kept;
 }
 
-function keep(headers: RawHeaders, name: string, lower: string, value: string): void {
-  // Node re-encodes a Content-Disposition that follows Content-Length, which spoils a file name beyond ASCII.
-  const lengthAt =
-    lower === "content-disposition" && /[^ -~]/.test(value) ? lastValueAt(headers, "content-length") : -1;
-  if (lengthAt < 0) headers.push(name, value);
-  else headers.splice(lengthAt - 1, 0, name, value);
+export function bytesOf(raw: RawHeaders): number {
+  return raw.reduce((sum, text) => sum + text.length + FIELD_BYTES / 2, 0);
+}
+
+/** Node re-encodes a Content-Disposition that follows Content-Length, which spoils a file name beyond ASCII. */
+function spoilsAfterLength(lower: string, value: string): boolean {
+  return lower === "content-disposition" && /[^ -~]/.test(value);
+}
+
+function moveLengthLast(headers: RawHeaders): void {
+  const at = lastValueAt(headers, "content-length");
+  if (at >= 0) headers.push(...headers.splice(at - 1, 2));
 }
 
 function namedInConnection(raw: RawHeaders): Set<string> | undefined {

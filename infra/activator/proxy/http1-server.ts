@@ -8,6 +8,7 @@ import { Http1Exchange, replyHttp1 } from "./http1.ts";
 import type { Http1Pool } from "./http1-pool.ts";
 import { CLIENT_IDLE_MS, HEAD_WITHIN_MS, HEADER_BYTES, TCP_OPTIONS } from "./limits.ts";
 import { NO_CONNECT } from "./replies.ts";
+import type { Unclaimed } from "./unclaimed.ts";
 import { UnusualMethod } from "./unusual-method.ts";
 import { ChoosyRequest, lastResponseOn, UpgradeExchange } from "./upgrade.ts";
 
@@ -20,16 +21,23 @@ interface ParseError extends Error {
 const STATUS_OF_ERROR: Record<string, number> = { HPE_HEADER_OVERFLOW: 431, ERR_HTTP_REQUEST_TIMEOUT: 408 };
 const REQUEST_LINE = /^([\w!#$%&'*+.^`|~-]+) [^\n]*/;
 
-export function http1Server(gate: Gate, commons: Commons, pool: Http1Pool): Server {
+export function http1Server(gate: Gate, commons: Commons, pool: Http1Pool, unclaimed: Unclaimed): Server {
   const lastResponses = new WeakMap<Socket, ServerResponse>();
   const handedOver = new WeakSet<Socket>();
   const admit = (request: IncomingMessage, response: ServerResponse) => {
-    lastResponses.set(request.socket, response);
-    if (request.socket instanceof UnusualMethod) request.socket.restore(request, response);
-    const entry = enter(gate, new RequestHead(request.rawHeaders, false), "http1");
-    if ("place" in entry) return entry;
-    replyHttp1(response, entry);
-    return undefined;
+    const { socket } = request;
+    lastResponses.set(socket, response);
+    if (socket instanceof UnusualMethod) socket.restore(request, response);
+    // After an upgrade that it was told to ignore, Node keeps quiet about a request that it cannot parse.
+    if (request instanceof ChoosyRequest && request.asksUpgrade) response.shouldKeepAlive = false;
+    const entry = enter(gate, new RequestHead(request.rawHeaders, false, request.url), "http1");
+    if (!("place" in entry)) return void replyHttp1(response, entry);
+    unclaimed.delete(socket instanceof UnusualMethod ? socket.inner : socket);
+    response.on("finish", () => {
+      const kept = response.shouldKeepAlive && response.statusCode !== 101 && !socket.destroyed;
+      if (kept && lastResponses.get(socket) === response) unclaimed.add(socket, true);
+    });
+    return entry;
   };
   const onRequest = (request: IncomingMessage, response: ServerResponse) => {
     const entry = admit(request, response);
@@ -60,7 +68,7 @@ export function http1Server(gate: Gate, commons: Commons, pool: Http1Pool): Serv
     if (handedOver.has(socket)) return;
     const last = lastResponses.get(socket);
     const between = !last || (last.writableFinished && last.req.complete);
-    const method = between ? unusualMethodIn(error) : undefined;
+    const method = between && !(socket instanceof UnusualMethod) ? unusualMethodIn(error) : undefined;
     if (method && error.rawPacket) {
       handedOver.add(socket);
       server.emit("connection", new UnusualMethod(socket, method, error.rawPacket));

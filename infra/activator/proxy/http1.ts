@@ -5,6 +5,7 @@ import {
   type ServerResponse,
   STATUS_CODES,
   request as send,
+  validateHeaderValue,
 } from "node:http";
 import type { Socket } from "node:net";
 import { CLUSTER_LOCAL_DOMAIN } from "../../../shared/api/names.ts";
@@ -143,12 +144,13 @@ export class Http1Exchange extends Exchange {
     const { method, httpVersionMinor } = this.request;
     const mayBeChunked = httpVersionMinor > 0 && method !== "HEAD" && status !== 204 && status !== 304;
     try {
+      validateHeaderValue("status", statusMessage ?? "");
       this.response.writeHead(status, statusMessage, answerHeaders(rawHeaders, mayBeChunked));
     } catch (error) {
       this.broken(error);
       return;
     }
-    this.answerBegan();
+    this.answerBegan(rawHeaders);
     this.responded();
     // By then the rest of the packet is parsed, and a short answer can leave in one write.
     process.nextTick(() => this.sendAnswer(answer));

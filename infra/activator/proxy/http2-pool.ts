@@ -56,7 +56,6 @@ export class Link {
   private lastStreamId = Number.POSITIVE_INFINITY;
 
   constructor(destination: Destination, pool: Http2Pool, onClose: () => void) {
-    let connected = false;
     let failure: unknown;
     this.socket = connectPromptly(new Socket(), destination.host, destination.port);
     this.session = connect("http://pod", { ...HTTP2_OPTIONS, createConnection: () => this.socket });
@@ -65,7 +64,6 @@ export class Link {
       this.lastStreamId = Math.min(this.lastStreamId, lastStreamId);
     });
     this.session.on("connect", () => {
-      connected = true;
       if (!this.session.destroyed) this.session.setLocalWindowSize(HTTP2_CONNECTION_WINDOW);
     });
     this.session.on("remoteSettings", ({ maxConcurrentStreams = Number.POSITIVE_INFINITY }) => {
@@ -78,8 +76,9 @@ export class Link {
     this.session.on("close", () => {
       clearTimeout(this.idleTimer);
       onClose();
+      // They have sent nothing. But a peer that has spoken, and not in HTTP/2, will do no better next time.
       for (const borrower of this.waiting.splice(0)) {
-        if (connected) borrower.broken(failure);
+        if (this.socket.bytesRead > 0) borrower.broken(failure);
         else borrower.unreachable(failure);
       }
     });

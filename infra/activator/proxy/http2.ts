@@ -18,6 +18,8 @@ const { NGHTTP2_CANCEL, NGHTTP2_FLAG_END_STREAM, NGHTTP2_INTERNAL_ERROR, NGHTTP2
 
 /** Newer versions of Node drop the whole connection once many frames have arrived for streams that were reset. */
 const UPLOAD_GRACE_MS = 250;
+/** No flow control holds interim answers back, so further ones are dropped. */
+const MOST_INTERIMS = 5;
 /** How long a client has to take an answer of the proxy's own. */
 const REPLY_WITHIN_MS = 10_000;
 
@@ -47,6 +49,7 @@ export class Http2Exchange extends Exchange implements Borrower {
   private readonly upload: Ending | undefined;
   private outgoingHeaders: OutgoingHttpHeaders | undefined;
   private pod: ClientHttp2Stream | undefined;
+  private interims = 0;
 
   constructor(
     entry: Entry,
@@ -94,7 +97,7 @@ export class Http2Exchange extends Exchange implements Borrower {
     pod.on("error", ignore);
     pod.on("headers", (headers: IncomingHttpHeaders) => this.inform(headers));
     pod.on("response", (headers: IncomingHttpHeaders, flags: number, raw: RawHeaders = []) =>
-      this.onAnswer(pod, fields(raw, headers), flags, download),
+      this.onAnswer(pod, raw, fields(raw, headers), flags, download),
     );
     const { reused } = link;
     pod.on("end", () => {
@@ -118,13 +121,19 @@ export class Http2Exchange extends Exchange implements Borrower {
 
   private inform(headers: IncomingHttpHeaders): void {
     try {
-      if (!this.over) this.client.additionalHeaders(headers);
+      if (!this.over && this.interims++ < MOST_INTERIMS) this.client.additionalHeaders(headers);
     } catch (error) {
       this.broken(error);
     }
   }
 
-  private onAnswer(pod: ClientHttp2Stream, headers: OutgoingHttpHeaders, flags: number, download: Ending): void {
+  private onAnswer(
+    pod: ClientHttp2Stream,
+    raw: RawHeaders,
+    headers: OutgoingHttpHeaders,
+    flags: number,
+    download: Ending,
+  ): void {
     const { client } = this;
     if (this.over) return;
     const endStream = (flags & NGHTTP2_FLAG_END_STREAM) !== 0;
@@ -134,7 +143,8 @@ export class Http2Exchange extends Exchange implements Borrower {
       this.broken(error);
       return;
     }
-    this.answerBegan();
+    this.answerBegan(raw);
+    if (this.over) return;
     this.responded();
     if (client.writableEnded) {
       this.awaitClient();

@@ -21,6 +21,9 @@ export const POOL_IDLE_MS = 1000;
 /** The objects that stand for one request. */
 export const REQUEST_BYTES = 8 * 1024;
 
+/** What a chunk of a body costs beside its bytes. */
+export const CHUNK_BYTES = 256;
+
 /** How much of a waiting request's body is read. */
 export const READ_AHEAD_BYTES = 64 * 1024;
 

@@ -7,18 +7,27 @@ const WITHOUT_LIMIT = 2 ** 30;
 
 /** Each use has its own budget, so that running out of one leaves the others as they are. */
 export interface Memory {
+  limit: number;
   waiting: Budget;
   inFlight: Budget;
   /** Copies of bodies, in case they must be sent again. */
   replay: Budget;
 }
 
-/** Shares out the container's memory limit. The rest is for the reconcilers and the garbage collector. */
-export function memoryWithin(limit = containerLimit()): Memory {
-  return { waiting: new Budget(limit * 0.2), inFlight: new Budget(limit * 0.35), replay: new Budget(limit * 0.05) };
+/** For connections that have yet to send a whole head. */
+export const UNCLAIMED_SHARE = 0.05;
+
+/** Shares out a memory limit. The rest is for the reconcilers and the garbage collector. */
+export function memoryWithin(limit: number): Memory {
+  return {
+    limit,
+    waiting: new Budget(limit * 0.2),
+    inFlight: new Budget(limit * 0.35),
+    replay: new Budget(limit * 0.05),
+  };
 }
 
-function containerLimit(): number {
+export function containerLimit(): number {
   const limit = process.constrainedMemory();
   return limit && limit < totalmem() ? limit : WITHOUT_LIMIT;
 }

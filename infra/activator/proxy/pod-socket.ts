@@ -2,8 +2,10 @@ import { Socket } from "node:net";
 import { TOKEN } from "./headers.ts";
 import { HEADER_BYTES } from "./limits.ts";
 
-const END_OF_HEAD = /\n\r?\n/g;
-const INTERIM = /^\S+ +1(?!01)\d\d/;
+const END_OF_HEAD = /\n\r?\n/;
+const INTERIM = /^HTTP\/\S+ +1(?!01)\d\d/;
+
+type Done = (error?: Error | null) => void;
 
 /** An HTTP/1 connection to a pod. It tidies the head of each answer, where Go forgives more than Node's parser does. */
 export class PodSocket extends Socket {
@@ -13,7 +15,10 @@ export class PodSocket extends Socket {
   #head: string | undefined = "";
   /** Its last few characters, where its end may begin. */
   #tail = "";
+  /** Of all the answer's heads, interim ones included. */
+  #headBytes = 0;
   #resting = false;
+  #writeError: Error | undefined;
   readonly #onUnasked: () => void;
 
   /** `onUnasked` is called if the pod closes it, or sends something, between requests. */
@@ -25,45 +30,62 @@ export class PodSocket extends Socket {
   /** Whatever comes now must not be taken for the next request's answer. */
   rest(): void {
     this.#resting = true;
+    if (this.#writeError) this.destroy();
   }
 
   expectAnswer(): void {
-    this.#resting = false;
-    this.heard = false;
+    this.#resting = this.heard = false;
     this.#head = this.#tail = "";
+    this.#headBytes = 0;
   }
 
   override push(chunk: Buffer | null): boolean {
-    if (this.#resting) {
-      this.#onUnasked();
-      this.destroy();
-      return false;
-    }
+    if (this.#resting) this.#onUnasked();
+    if (this.#resting || (chunk === null && this.#writeError)) this.destroy(this.#writeError);
+    if (this.destroyed) return false;
     if (chunk === null) return super.push(null);
     this.heard = true;
-    if (this.#head === undefined) return super.push(chunk);
+    return super.push(this.#head === undefined ? chunk : this.#throughHead(chunk)) || this.#head !== undefined;
+  }
 
-    const text = chunk.toString("latin1");
-    const before = this.#head;
-    const searched = this.#tail + text;
-    END_OF_HEAD.lastIndex = 0;
-    if (END_OF_HEAD.test(searched)) {
-      const end = END_OF_HEAD.lastIndex - this.#tail.length;
-      const head = before + text.slice(0, end);
-      const tidied = tidy(head);
-      this.#head = INTERIM.test(head) ? "" : undefined;
-      this.#tail = "";
-      if (tidied === head && before === "" && this.#head === undefined) return super.push(chunk);
-      const room = super.push(Buffer.from(tidied, "latin1"));
-      return end < chunk.length ? this.push(chunk.subarray(end)) : room;
+  override _write(chunk: Buffer, encoding: BufferEncoding, done: Done): void {
+    super._write(chunk, encoding, this.#puttingOffError(done));
+  }
+
+  override _writev(chunks: { chunk: Buffer; encoding: BufferEncoding }[], done: Done): void {
+    super._writev?.(chunks, this.#puttingOffError(done));
+  }
+
+  /** A pod that refuses an upload answers and closes. Its answer can still be read after a write has failed. */
+  #puttingOffError(done: Done): Done {
+    return (error) => {
+      this.#writeError ??= error ?? undefined;
+      done();
+    };
+  }
+
+  /** Gives what the parser may have so far. */
+  #throughHead(chunk: Buffer): Buffer {
+    const isFirst = this.#headBytes === 0;
+    let [text, passed] = [chunk.toString("latin1"), ""];
+    while (this.#head !== undefined && text !== "") {
+      const searched = this.#tail + text;
+      const blank = END_OF_HEAD.exec(searched);
+      const length = blank ? blank.index + blank[0].length - this.#tail.length : text.length;
+      const head: string = this.#head + text.slice(0, length);
+      text = text.slice(length);
+      this.#headBytes += length;
+      if (this.#headBytes > HEADER_BYTES) this.destroy(new Error("The answer's head is too large."));
+      this.#tail = blank ? "" : searched.slice(-2);
+      if (blank) {
+        passed += tidy(head);
+        this.#head = INTERIM.test(head) ? "" : undefined;
+        if (isFirst && passed === head && this.#head === undefined) return chunk;
+      } else if (this.#head.length > 5 || "HTTP/".startsWith(head.slice(0, 5))) this.#head = head;
+      // The parser says what is wrong with it.
+      else [passed, this.#head] = [passed + head, undefined];
     }
-    this.#head = before + text;
-    this.#tail = searched.slice(-2);
-    if (this.#head.length <= HEADER_BYTES && (before.length > 5 || "HTTP/".startsWith(this.#head.slice(0, 5))))
-      return true;
-    // The parser says what is wrong with it.
-    this.#head = undefined;
-    return super.push(Buffer.from(before + text, "latin1"));
+    return Buffer.from(passed + text, "latin1");
   }
 }
 

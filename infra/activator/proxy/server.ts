@@ -6,7 +6,7 @@ import {
   type ServerHttp2Session,
   type ServerHttp2Stream,
 } from "node:http2";
-import { createServer as createTcpServer, type Socket } from "node:net";
+import { createServer as createTcpServer, Socket } from "node:net";
 import { messageOf } from "../../../shared/errors.ts";
 import type { Log } from "../../../shared/log.ts";
 import { listen } from "../../http/json-server.ts";
@@ -20,8 +20,9 @@ import { Http2Exchange, replyHttp2 } from "./http2.ts";
 import { Http2Pool } from "./http2-pool.ts";
 import { endWhenDead } from "./http2-watchdog.ts";
 import { CLIENT_IDLE_MS, HEAD_WITHIN_MS, HTTP2_CONNECTION_WINDOW, HTTP2_OPTIONS, TCP_OPTIONS } from "./limits.ts";
-import { type Memory, memoryWithin } from "./memory.ts";
+import { containerLimit, type Memory, memoryWithin, UNCLAIMED_SHARE } from "./memory.ts";
 import { NO_CONNECT } from "./replies.ts";
+import { Unclaimed } from "./unclaimed.ts";
 
 export interface ProxyPorts {
   http1: number;
@@ -48,17 +49,30 @@ export interface Proxy {
 
 const HTTP2_PREFACE = "PRI * HTTP/2.0";
 
-export async function startProxy({ gate, address, ports, log, memory = memoryWithin() }: ProxyOptions): Promise<Proxy> {
+export async function startProxy({
+  gate,
+  address,
+  ports,
+  log,
+  memory = memoryWithin(containerLimit()),
+}: ProxyOptions): Promise<Proxy> {
   const http1Pool = new Http1Pool();
   const http2Pool = new Http2Pool();
-  const http1 = http1Server(gate, { log, memory }, http1Pool);
-  const http2 = http2Server(gate, { log, memory }, http2Pool);
+  const unclaimed = new Unclaimed(memory.limit * UNCLAIMED_SHARE);
+  const http1 = http1Server(gate, { log, memory }, http1Pool, unclaimed);
+  const http2 = http2Server(gate, { log, memory }, http2Pool, unclaimed);
   const either = createTcpServer(TCP_OPTIONS, (socket) => handOver(socket, http1, http2));
   const listeners = [http1, either];
 
   const clients = new Set<Socket>();
   const track = (socket: Socket) => {
-    if (!clients.has(socket)) clients.add(socket.on("close", () => clients.delete(socket)));
+    if (clients.has(socket) || !(socket instanceof Socket)) return;
+    clients.add(socket);
+    unclaimed.add(socket);
+    socket.on("close", () => {
+      clients.delete(socket);
+      unclaimed.delete(socket);
+    });
   };
   for (const listener of listeners) listener.on("connection", track);
   const sessions = new Set<ServerHttp2Session>();
@@ -75,6 +89,7 @@ export async function startProxy({ gate, address, ports, log, memory = memoryWit
   const close = (): void => {
     for (const listener of listeners) listener.close();
     for (const socket of clients) socket.destroy();
+    unclaimed.close();
     http1Pool.destroy();
     http2Pool.destroy();
   };
@@ -94,21 +109,27 @@ export async function startProxy({ gate, address, ports, log, memory = memoryWit
   }
 }
 
-function http2Server(gate: Gate, commons: Commons, pool: Http2Pool): Http2Server {
+function http2Server(gate: Gate, commons: Commons, pool: Http2Pool, unclaimed: Unclaimed): Http2Server {
   const server = createHttp2Server(HTTP2_OPTIONS);
-  server.on("session", (session) => {
+  // A session shows only a proxy of its socket, but is announced while the socket is being handed over.
+  let latest: Socket;
+  server.prependListener("connection", (socket: Socket) => {
+    latest = socket;
+  });
+  return server.on("session", (session) => {
+    const socket = latest;
     session.setLocalWindowSize(HTTP2_CONNECTION_WINDOW);
-    endWhenDead(session, session.socket);
+    endWhenDead(session, socket);
     session.setTimeout(CLIENT_IDLE_MS, () => session.close());
+    session.on("stream", (client: ServerHttp2Stream, headers: IncomingHttpHeaders, _: number, raw: RawHeaders = []) => {
+      client.on("error", ignore);
+      if (client.closed || client.destroyed) return;
+      const entry = headers[":method"] === "CONNECT" ? NO_CONNECT : enter(gate, new RequestHead(raw, true), "h2c");
+      if (!("place" in entry)) return replyHttp2(client, entry);
+      unclaimed.delete(socket);
+      new Http2Exchange(entry, commons, pool, client, headers).start();
+    });
   });
-  server.on("stream", (client: ServerHttp2Stream, headers: IncomingHttpHeaders, _: number, raw: RawHeaders = []) => {
-    client.on("error", ignore);
-    if (client.closed || client.destroyed) return;
-    const entry = headers[":method"] === "CONNECT" ? NO_CONNECT : enter(gate, new RequestHead(raw, true), "h2c");
-    if ("place" in entry) new Http2Exchange(entry, commons, pool, client, headers).start();
-    else replyHttp2(client, entry);
-  });
-  return server;
 }
 
 /** Reads just enough to tell the protocol, and puts it back. */

@@ -8,14 +8,14 @@ import { Duplex } from "node:stream";
  */
 export class UnusualMethod extends Duplex {
   readonly remoteAddress: string | undefined;
-  readonly #socket: Socket;
+  readonly inner: Socket;
   #method: string | undefined;
 
   /** `packet` begins with the method. */
   constructor(socket: Socket, method: string, packet: Buffer) {
     super();
     this.remoteAddress = socket.remoteAddress;
-    this.#socket = socket;
+    this.inner = socket;
     this.#method = method;
     this.push(Buffer.concat([Buffer.from("POST"), packet.subarray(method.length)]));
     socket.setTimeout(0).removeAllListeners("data").removeAllListeners("end");
@@ -35,23 +35,23 @@ export class UnusualMethod extends Duplex {
   }
 
   resetAndDestroy(): void {
-    this.#socket.resetAndDestroy();
+    this.inner.resetAndDestroy();
   }
 
   override _read(): void {
-    this.#socket.resume();
+    this.inner.resume();
   }
 
   override _write(chunk: Buffer, _encoding: string, done: (error?: Error | null) => void): void {
-    this.#socket.write(chunk, done);
+    this.inner.write(chunk, done);
   }
 
   override _final(done: () => void): void {
-    this.#socket.end(done);
+    this.inner.end(done);
   }
 
   override _destroy(error: Error | null, done: (error: Error | null) => void): void {
-    this.#socket.destroy();
+    this.inner.destroy();
     done(error);
   }
 }

@@ -11,7 +11,7 @@ const HALF_CLOSED_MS = 5000;
 /** Node stops parsing at an upgrade, which would lose a body. So it is told that such a request is an ordinary one. */
 export class ChoosyRequest extends IncomingMessage {
   // Declared only: Node's constructor sets it, and a field would be reset afterwards.
-  declare private asksUpgrade: boolean;
+  declare asksUpgrade: boolean;
 
   set upgrade(asks: boolean) {
     this.asksUpgrade = asks;
@@ -83,7 +83,8 @@ export class UpgradeExchange extends Http1Exchange {
       this.broken(error);
       return;
     }
-    this.answerBegan();
+    this.answerBegan(answer.rawHeaders);
+    if (this.over) return;
     // Agreeing to the upgrade is not yet a response.
     if (early.length > 0) {
       this.responded();

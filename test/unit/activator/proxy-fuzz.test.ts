@@ -127,7 +127,7 @@ test.each([1, 2, 3, 4])("seed %i ends with nothing counted open", async (seed) =
 
   await until(() => {
     expect(gate.totals).toMatchObject({ waiting: 0, open: 0 });
-    expect(Object.values(memory).map(({ used }) => used)).toEqual([0, 0, 0]);
+    expect([memory.waiting.used, memory.inFlight.used, memory.replay.used]).toEqual([0, 0, 0]);
     expect(Object.values(pods).flatMap((pod) => pod.sockets.filter(({ destroyed }) => !destroyed))).toHaveLength(0);
   });
   expect(gate.longestTimeoutMs()).toBeUndefined();

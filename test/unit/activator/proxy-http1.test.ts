@@ -278,7 +278,7 @@ describe("an upgrade", () => {
     ["h2c", ""],
     ["h2c", "body"],
     ["websocket", "body"],
-  ])("to %s with the body %j is an ordinary request", async (protocol, body) => {
+  ])("to %s with the body %j is an ordinary request, and its connection's last", async (protocol, body) => {
     const target = await http1Pod(async (request, response) => {
       response.end(`${request.headers.upgrade} ${request.headers["http2-settings"]} <${await textOf(request)}>`);
     });
@@ -286,8 +286,9 @@ describe("an upgrade", () => {
     const text = head(`${lines}Content-Length: ${body.length}\r\n`, "POST / HTTP/1.1") + body;
     const proxy = await rig([target]);
     const client = proxy.raw(text);
-    await receives(client, `undefined undefined <${body}>`);
-    client.write(text);
-    await proxy.freed(2);
+    await event(client, "close");
+    expect(client.received).toContain("Connection: close");
+    expect(client.received).toContain(`undefined undefined <${body}>`);
+    await proxy.freed();
   });
 });

@@ -11,7 +11,20 @@ import {
   requestFields,
   STATUS_200,
 } from "./frames.ts";
-import { answer1, answer2, event, flood, http1Pod, http2Pod, ignore, rig, serve, until } from "./proxy-rig.ts";
+import {
+  answer1,
+  answer2,
+  event,
+  flood,
+  http1Pod,
+  http2Pod,
+  ignore,
+  NAMED_LINES,
+  rawPod,
+  rig,
+  serve,
+  until,
+} from "./proxy-rig.ts";
 
 const MIB = 2 ** 20;
 const NEIGHBOUR = { "knative-serving-namespace": "shop-2" };
@@ -82,6 +95,56 @@ test("a client that never takes the end of an answer loses its place too", async
   await proxy.freed();
 });
 
+describe("memory that a size in bytes would hide", () => {
+  const head = (line, rest = "") => `${line} HTTP/1.1\r\nHost: cart\r\n${NAMED_LINES}${rest}\r\n`;
+  const CRUMBS = "1\r\nx\r\n".repeat(100_000);
+
+  test.each([
+    ["a URL", head(`GET /${"a".repeat(200_000)}`)],
+    ["an upload in chunks of one byte", head("POST /", "Transfer-Encoding: chunked\r\n") + CRUMBS],
+  ])("%s is counted while it waits", async (_name, text) => {
+    const client = (await rig([], { memoryLimit: 3.5 * MIB })).raw(text);
+    await until(() => expect(client.received).toMatch(/^HTTP\/1.1 503 /));
+  });
+
+  test("an answer's head is counted", async () => {
+    const proxy = await rig([
+      await http1Pod((_request, response) => response.setHeader("a", "a".repeat(200_000)).write("x")),
+    ]);
+    await event(proxy.http1().end(), "response");
+    expect(proxy.memory.inFlight.used).toBeGreaterThan(400_000);
+  });
+
+  test("a long list of proxies does not make a far longer Forwarded", async () => {
+    const proxy = await rig([await http1Pod((request, response) => response.end(request.headers.forwarded))]);
+    const { body } = await answer1(proxy.http1({ headers: { "x-forwarded-for": ",".repeat(50_000) } }).end());
+    expect(body.split(",")).toHaveLength(65);
+  });
+
+  test("unfinished heads are closed, largest first, and an idle connection is not", async () => {
+    const proxy = await rig([await http1Pod((_request, response) => response.end())], { memoryLimit: 10 * MIB });
+    const idle = proxy.raw(head("GET /"));
+    await proxy.freed();
+    const hoarders = Array.from({ length: 10 }, () => proxy.raw(`GET / HTTP/1.1\r\nA: ${"a".repeat(200_000)}`));
+    await until(() => expect(hoarders.filter(({ destroyed }) => !destroyed)).toHaveLength(2));
+    idle.write(head("GET /"));
+    await proxy.freed(2);
+  });
+
+  test("endless interim answers end in 502 over HTTP/1, and are dropped over HTTP/2", async () => {
+    const plain = await rig([await rawPod("HTTP/1.1 102\n\n".repeat(30_000))]);
+    expect((await answer1(plain.http1().end())).status).toBe(502);
+
+    const pod = await http2Pod((stream) => {
+      for (let count = 0; count < 100; count++) stream.additionalHeaders({ ":status": 103 });
+      stream.respond({}, { endStream: true });
+    });
+    const interims = [];
+    const request = (await rig([pod])).http2().on("headers", (headers) => interims.push(headers));
+    expect([(await answer2(request)).status, interims.length]).toEqual([200, 5]);
+  });
+});
+
 test("a Revision gets half of a budget, a namespace two thirds, and another namespace some of the rest", () => {
   const budget = new Budget(900);
   const take = (namespace, name) => {
@@ -126,6 +189,6 @@ describe("a header too large for HTTP/2", () => {
 
   test("is not made by the proxy itself", async () => {
     const proxy = await rig([await http2Pod(ignore)]);
-    expect((await answer2(proxy.http2({ "x-forwarded-for": Array(20_000).fill("a").join() }))).status).toBe(431);
+    expect((await answer2(proxy.http2({ "x-forwarded-for": '"'.repeat(40_000) }))).status).toBe(431);
   });
 });

@@ -32,6 +32,24 @@ describe.each([
   });
 });
 
+test.each([`${OK}Transfer-Encoding: chunked\r\nA: a\x01b\r\n\r\n`, "HTTP/1.1 204 None\r\nA: a\x01b\r\n\r\n"])(
+  "the 502 for %j is framed as it says",
+  async (text) => {
+    const client = (await rig([await rawPod(text)])).raw(`GET / HTTP/1.1\r\nHost: cart\r\n${NAMED_LINES}\r\n`);
+    await until(() =>
+      expect(client.received).toMatch(/^HTTP\/1.1 502 .*\r\n\r\nThe application gave no valid answer.\n$/s),
+    );
+  },
+);
+
+test("a pod's refusal of an upload arrives although it closes at once", async () => {
+  const refusal = "HTTP/1.1 413 Too Large\r\nContent-Length: 0\r\n\r\n";
+  const refuse = (socket) => socket.once("data", () => socket.pause().write(refusal, () => socket.destroy()));
+  const proxy = await rig([await serve(net.createServer(refuse))]);
+  for (let round = 0; round < 10; round++)
+    expect((await answer1(proxy.http1({ method: "POST" }).end(Buffer.alloc(4e6)))).status).toBe(413);
+});
+
 test("an answer's body is not tidied", async () => {
   const body = "a\n b\n\nContent-Length: 1\n\n";
   const proxy = await rig([await rawPod(`HTTP/1.1 200 OK\nContent-Length: ${body.length}\n\n${body}`)]);
@@ -76,6 +94,14 @@ describe("a request", () => {
     client.write(request("BAN"));
     await event(client, "close");
     expect(seen.map((text) => text.split(" ")[0])).toEqual(["GET", "BAN"]);
+  });
+
+  test("that goes on with another unusual method is refused", async () => {
+    const client = (await rig([])).raw("BAN / ");
+    await event(client, "connect");
+    await turn();
+    client.write("BAR x\r\n");
+    await until(() => expect(client.received).toMatch(/^HTTP\/1.1 400 /));
   });
 
   test("with an unusual method frees its place when its client leaves", async () => {

@@ -92,6 +92,11 @@ describe("HTTP/2", () => {
     },
   );
 
+  test("a pod that closes before its settings loses the request to another", async () => {
+    const proxy = await rig([await serve(net.createServer((socket) => socket.destroy())), await http2Pod(echo)]);
+    expect(await post(proxy, "text")).toMatchObject({ status: 200, body: "text" });
+  });
+
   test("a pod that keeps refusing loses the request to another", async () => {
     const proxy = await rig([await http2Pod((stream) => stream.close(NGHTTP2_REFUSED_STREAM)), await http2Pod(echo)]);
     expect(await post(proxy, "text")).toMatchObject({ status: 200, body: "text" });

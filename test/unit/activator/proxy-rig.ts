@@ -92,7 +92,7 @@ export async function rig(
     memory,
     async freed(count = 1) {
       await until(() => expect(places.map(({ left }) => left)).toEqual(Array(count).fill(true)));
-      expect(Object.values(memory).map(({ used }) => used)).toEqual([0, 0, 0]);
+      expect([memory.waiting.used, memory.inFlight.used, memory.replay.used]).toEqual([0, 0, 0]);
     },
     http1({ headers, ...rest } = {}) {
       const target = { host: LOOPBACK, port: proxy.ports.http1, agent: false, maxHeaderSize: 2 ** 20 };
