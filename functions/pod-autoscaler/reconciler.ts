@@ -123,7 +123,9 @@ function decide(
 ): { scale: number; urgent: boolean } {
   const required = startingScale(terms);
   const addressed = address && (required === 0 ? address.status?.serviceName : isReady(address));
-  if (pods.ready >= required && addressed && (hpa || !terms.delegated)) conditions.set(INITIALIZED, satisfied);
+  // An abandoned Revision has no minimum, and must not count as started with the few pods that it was abandoned for.
+  const started = pods.ready >= required && !terms.abandoned;
+  if (started && addressed && (hpa || !terms.delegated)) conditions.set(INITIALIZED, satisfied);
   const initialized = conditions.get(INITIALIZED).status === "True";
   const scale = desiredScale(terms, initialized, pods, reading?.wanted);
 

@@ -28,7 +28,9 @@ export class Rollout {
     const named = routingState(revision) === "active" && conditionOf(revision)?.status !== "False";
     const retried = retriedAt(revision);
     this.began = Math.max(born, retried, named ? Math.min(routingStateSince(revision), now) : 0);
-    this.deadline = this.began + (deployment.spec.progressDeadlineSeconds ?? 0) * 1000;
+    // As in Kubernetes, each pod that becomes ready starts the count again.
+    const progressed = this.ready > 0 ? Math.min(progressedAt(deployment), now) : 0;
+    this.deadline = Math.max(this.began, progressed) + (deployment.spec.progressDeadlineSeconds ?? 0) * 1000;
     this.overdue = !this.started && now >= this.deadline;
     this.retrying = retried > 0 && now < this.deadline && !(this.started && this.ready > 0);
   }
@@ -37,4 +39,9 @@ export class Rollout {
   get lacksPods(): boolean {
     return this.started ? this.wanted > 0 && this.ready === 0 : this.ready < this.wanted;
   }
+}
+
+function progressedAt({ status }: Deployment): number {
+  const progressing = status?.conditions?.find(({ type }) => type === "Progressing");
+  return (progressing?.status === "True" && Date.parse(progressing.lastUpdateTime ?? "")) || 0;
 }

@@ -13,6 +13,8 @@ const SHUNNED_FOR_MS = 200;
 export class Backend {
   /** This replica's requests on it. */
   open = 0;
+  /** Those of them that have become tunnels. */
+  tunnels = 0;
   /** This replica's part of the pod's limit. */
   share = 0;
   shareRaisedAt = 0;
@@ -43,6 +45,14 @@ export class Backend {
   /** It is not on its way out. */
   get staying(): boolean {
     return !this.#facts.deleted && !this.#facts.retiring && !this.replaced;
+  }
+
+  /**
+   * It is on its way out, and need wait no longer. Tunnels do not hold a deleted pod: as in Knative, SIGTERM tells the
+   * application to close them in good order.
+   */
+  get drained(): boolean {
+    return this.#facts.deleted ? this.open === this.tunnels : this.#facts.retiring && this.open === 0;
   }
 
   get usable(): boolean {

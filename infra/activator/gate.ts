@@ -37,6 +37,8 @@ export interface Place {
   wait(onTurn: (destination: Destination | undefined) => void): void;
   /** Frees the place, whatever became of the request. May be repeated. */
   leave(): void;
+  /** The request has become a tunnel, such as a WebSocket. */
+  upgrade(): void;
   /** Counts the request as one that there was no room for. */
   refuse(): void;
 }

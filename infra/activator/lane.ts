@@ -39,6 +39,7 @@ interface Ticket {
   onTurn: (destination: Destination | undefined) => void;
   holds: Backend | Sharer | undefined;
   left: boolean;
+  tunnel?: boolean;
   /** Set while it may not be passed on. */
   rest?: NodeJS.Timeout;
 }
@@ -124,10 +125,11 @@ export class Lane {
   describe(key: string, { loads, claims, drained }: Standing): void {
     const load = this.counter.read();
     if (load) loads[key] = load;
-    for (const { facts, share, open } of this.#backends.values()) {
+    for (const pod of this.#backends.values()) {
+      const { facts, share, open } = pod;
       // Another replica may not have heard yet that a pod is being deleted.
       if (this.revision?.limit) claims[facts.uid] = Math.max(facts.deleted ? 0 : share, open);
-      if ((facts.retiring || facts.deleted) && open === 0) drained.push(facts.uid);
+      if (pod.drained) drained.push(facts.uid);
     }
   }
 
@@ -177,6 +179,10 @@ export class Lane {
         this.counter.count(0, -1);
         this.#serve();
       },
+      upgrade: () => {
+        ticket.tunnel = true;
+        if (ticket.holds instanceof Backend) ticket.holds.tunnels++;
+      },
       refuse: () => {
         totals.refused++;
       },
@@ -193,8 +199,10 @@ export class Lane {
   #release(ticket: Ticket): void {
     const { holds } = ticket;
     ticket.holds = undefined;
-    if (holds instanceof Backend) holds.open--;
-    else if (holds) this.#countPassedOn(holds, -1);
+    if (holds instanceof Backend) {
+      holds.open--;
+      if (ticket.tunnel) holds.tunnels--;
+    } else if (holds) this.#countPassedOn(holds, -1);
   }
 
   #countPassedOn(sharer: Sharer, change: number): void {

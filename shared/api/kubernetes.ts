@@ -39,7 +39,7 @@ const deployment = object({
     replicas: integer,
     readyReplicas: integer,
     updatedReplicas: integer,
-    conditions,
+    conditions: z.array(condition.extend({ lastUpdateTime: text.optional() })),
   }).optional(),
 });
 export type Deployment = z.infer<typeof deployment>;

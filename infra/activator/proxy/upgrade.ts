@@ -85,6 +85,7 @@ export class UpgradeExchange extends Http1Exchange {
     }
     this.answerBegan(answer.rawHeaders);
     if (this.over) return;
+    this.entry.place.upgrade();
     // Agreeing to the upgrade is not yet a response.
     if (early.length > 0) {
       this.responded();

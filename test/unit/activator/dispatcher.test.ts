@@ -157,6 +157,22 @@ describe("choosing a pod", () => {
     expect(request.at).toBe("p");
   });
 
+  test("a tunnel holds a retiring pod, but not a deleted one, which must hear SIGTERM to close it", () => {
+    const { dispatcher, setPod } = serving(0, [pod("p")]);
+    const [tunnel, request] = [0, 1].map(() => dispatcher.enter(APP, { protocol: "http1", hops: 0 }));
+    for (const place of [tunnel, request]) place.wait(() => {});
+    tunnel.upgrade();
+    const drainedAs = (facts) => {
+      setPod(pod("p", facts));
+      return dispatcher.standing().drained;
+    };
+    expect(drainedAs({ deleted: true })).toEqual([]);
+    request.leave();
+    expect([drainedAs({ retiring: true }), drainedAs({ deleted: true })]).toEqual([[], ["p"]]);
+    tunnel.leave();
+    expect(drainedAs({ deleted: true })).toEqual(["p"]);
+  });
+
   test.for([{ retiring: true }, { deleted: true }])(
     "a pod with %o is drained once its last request has ended",
     (facts) => {

@@ -90,6 +90,7 @@ describe("a WebSocket", () => {
     await event(socket, "open");
     socket.send(Buffer.alloc(5 * 2 ** 20));
     expect(await event(socket, "message")).toHaveLength(5 * 2 ** 20);
+    expect(proxy.places[0].tunnel).toBe(true);
     socket.close(4001);
     expect(await event(socket, "close")).toBe(4001);
     await proxy.freed();

@@ -73,6 +73,9 @@ export async function rig(
       leave() {
         place.left = true;
       },
+      upgrade() {
+        place.tunnel = true;
+      },
       refuse() {
         place.refused = true;
       },

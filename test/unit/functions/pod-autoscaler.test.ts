@@ -145,6 +145,15 @@ describe("going to zero", () =>
       objects: withPods(0, 0, { ...idleFor(40), status: { actualScale: 0, desiredScale: 0 } }),
       settings: { "config-autoscaler": { "scale-to-zero-grace-period": "5m" } },
     },
+    "an abandoned Revision has not started, although some of its pods are ready": {
+      objects: [
+        autoscaler({ ...FRESH, ...UNREACHABLE, annotations: { "knap.dev/abandoned": "true" } }),
+        serverlessService(),
+        deployment(pods(1, 4)),
+      ],
+      ...scaledTo(0),
+      conditions: { ScaleTargetInitialized: "Unknown" },
+    },
     "an abandoned Revision goes at once": {
       objects: [
         autoscaler({ ...FRESH, ...UNREACHABLE, annotations: { "knap.dev/abandoned": "true" } }),

@@ -215,6 +215,18 @@ describe("the progress deadline", () =>
       timer: HOUR,
       conditions: { Ready: "False ProgressDeadlineExceeded: Only 0 of 1 pods became ready" },
     },
+    "it counts from the last pod that became ready": {
+      objects: [
+        revision(1, STARTING),
+        patched(waited(700, pods(2, 4))[0], {
+          status: { conditions: [{ type: "Progressing", status: "True", lastUpdateTime: ago(100) }] },
+        }),
+        waited(700)[1],
+      ],
+      writes: [STATUS],
+      timer: 500,
+      conditions: { Ready: "Unknown" },
+    },
     "a wait that outlasts it gives its own reason": {
       objects: [revision(1, STARTING), ...waited(600), waitingFor("CreateContainerConfigError")],
       writes: [STATUS],

@@ -51,6 +51,7 @@ describe("draining", () =>
         ],
         terminationGracePeriodSeconds: 12,
       },
+      { "config-features": { "multi-container-probing": "enabled" } },
     ),
     "the operator names the helper's image": alone(
       {},
