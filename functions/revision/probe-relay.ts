@@ -22,9 +22,14 @@ export function describeForRelay({ httpGet, tcpSocket, timeoutSeconds }: Probe, 
   return [
     ...lines,
     tryH2c ? forPrintf(h2cRequest(path, fields)) : "-",
-    ...fields.map(([name, value]) => `--header=${name}: ${value}`),
+    ...fields.map(([name, value]) => `--header=${capitalized(name)}: ${value}`),
     `http://127.0.0.1:${httpGet.port}${path}`,
   ].join("\n");
+}
+
+/** wget leaves out its own Host or User-Agent only for that spelling, and Go refuses a request with two hosts. */
+function capitalized(name: string): string {
+  return name.replace(/\b[a-z]/g, (letter) => letter.toUpperCase());
 }
 
 function oneLine(text: string): string {

@@ -255,6 +255,14 @@ await describeWithNode("pods on a real node", (programs) => {
       expect(await relays(server)).toBe(status === 200);
     });
 
+    test("names its host once", async () => {
+      const hosts = [];
+      const server = http.createServer(({ headersDistinct }, response) =>
+        response.end(void hosts.push(headersDistinct.host)),
+      );
+      expect([await relays(server), hosts]).toEqual([true, [["app"]]]);
+    });
+
     test.for([http, http2])("sends a path and a header as they are", async (protocol) => {
       const [path, value] = ["/*?a=$(echo)&b=%41'", `"$PATH" \`echo\` %s \\n * ${"x".repeat(300)}`];
       const heard = [];

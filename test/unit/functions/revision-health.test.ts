@@ -225,7 +225,7 @@ describe("the progress deadline", () =>
       ],
       writes: [STATUS],
       timer: 500,
-      conditions: { Ready: "Unknown" },
+      conditions: { Ready: "Unknown Deploying" },
     },
     "a wait that outlasts it gives its own reason": {
       objects: [revision(1, STARTING), ...waited(600), waitingFor("CreateContainerConfigError")],

@@ -124,7 +124,7 @@ describe("probes", () =>
           { name: "RELAY" },
           {
             value:
-              "1\n9000\n-\n--header=a: $$(POD_UID) b\n--header=host: 127.0.0.1:9000\n--header=user-agent: kube-probe/knap\nhttp://127.0.0.1:9000/a%20b%0A",
+              "1\n9000\n-\n--header=A: $$(POD_UID) b\n--header=Host: 127.0.0.1:9000\n--header=User-Agent: kube-probe/knap\nhttp://127.0.0.1:9000/a%20b%0A",
           },
         ),
       },
