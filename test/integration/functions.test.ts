@@ -204,7 +204,7 @@ await describeWithPrograms("each function under the Functions Framework, on a re
       await user.patch(CoreService, "edited-00001", [{ op: "replace", path: "/spec/ports/0/port", value: 99 }]);
       await user.until(Deployment, "edited-00001-deployment", {
         metadata: { labels: { team: "blue" } },
-        spec: { template: templateOf("dev.local/app:1") },
+        spec: { template: { spec: { containers: [{ image: "dev.local/app:1" }, { name: "knap-helper" }] } } },
       });
       await user.until(CoreService, "edited-00001", { spec });
     });

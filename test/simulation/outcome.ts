@@ -176,6 +176,11 @@ async function cleanOutcome(wish: string): Promise<string> {
 function portraitOf(world: World, { metadata: { name } }: Service, used: Revision[]): object {
   const wanted = [undefined, ...used.map(({ metadata }) => metadata.name)];
   const revisionOf = ({ kind, metadata }) => (kind === "Revision" ? metadata.name : metadata.labels?.[LABEL.revision]);
+  // A probe's hash counts only for whether it is that of its Ingress as it is now.
+  const probeHashes = objectsIn(world)
+    .filter(({ kind }) => kind === "Ingress")
+    .map(({ metadata }) => shortHash([metadata.uid, metadata.generation]));
+  const ifCurrent = (hash: string): string => (probeHashes.includes(hash) ? "current" : hash);
   const portrait = (object): object => {
     const { labels, annotations, finalizers, deletionTimestamp, generation, ownerReferences } = object.metadata;
     const { observedGeneration = generation, ...status } = object.status ?? {};
@@ -184,7 +189,7 @@ function portraitOf(world: World, { metadata: { name } }: Service, used: Revisio
       metadata: { labels, annotations, finalizers, deletionTimestamp, ownerReferences },
       status: { ...status, behind: generation - observedGeneration },
     });
-    return JSON.parse(text.replaceAll(INCIDENTAL, "*"), withoutCounters);
+    return JSON.parse(text.replaceAll(INCIDENTAL, "*").replace(/\b[0-9a-f]{16}\b/g, ifCurrent), withoutCounters);
   };
   const objects = objectsIn(world).filter((each) => serviceOf(each) === name && wanted.includes(revisionOf(each)));
   return Object.fromEntries(objects.map((object) => [titleOf(object), portrait(object)]));

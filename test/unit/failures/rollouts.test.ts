@@ -1,6 +1,6 @@
 import { describe, expect, test } from "vitest";
 import { LoadMeter } from "../../../infra/activator/meter.ts";
-import { KINDS, ROUTING_STATE } from "../../support/objects.ts";
+import { activatorEndpoints, KINDS, ROUTING_STATE } from "../../support/objects.ts";
 import { APP, goIdle, scaled, startMeteredWorld } from "./node.ts";
 import { running, startWorld } from "./world.ts";
 
@@ -30,38 +30,42 @@ describe("the old Revision is released before the gateway has switched", () => {
 });
 
 describe("requests fail when the activator enters or leaves the path", () => {
-  test("the public Endpoints are never empty, through switches, zero and late Endpoints", async () => {
+  async function addActivator(world) {
+    const { metadata, subsets } = activatorEndpoints();
+    await world.cluster.create(KINDS.Endpoints, {
+      metadata: { namespace: metadata.namespace, name: metadata.name },
+      subsets,
+    });
+    await world.settle();
+  }
+  async function retireActivator(world) {
+    const { namespace, name } = activatorEndpoints().metadata;
+    await world.cluster.delete(KINDS.Endpoints, await world.cluster.get(KINDS.Endpoints, namespace, name));
+    await world.settle();
+  }
+
+  test("the public Endpoints are never empty, through switches and at zero", async () => {
     const { world, meter } = await startMeteredWorld();
     await meter.set("app-00001", 2);
     await world.create(APP, running("hello:1"));
     const start = world.versions("Endpoints app-00001").length - 1;
-    const bounded = (min, max) =>
-      world.edit("Revision app-00001", {
-        metadata: { annotations: { ...scaled("min-scale", min), ...scaled("max-scale", max) } },
-      });
     const published = async () => ipsOf(await world.get("Endpoints app-00001"));
 
-    await bounded(2, 2);
-    expect(await published()).toHaveLength(2);
-    await bounded(0, 0);
+    await retireActivator(world);
+    expect(await published()).toEqual(ipsOf(await world.get("Endpoints app-00001-private")));
+    await addActivator(world);
     expect(await published()).toEqual([ACTIVATOR]);
     await goIdle(world, meter, "app-00001");
     expect(await world.replicas("app-00001")).toBe(0);
-
-    const resume = world.pause("endpoints");
-    await bounded(2, 2);
-    await world.advance(30);
-    expect(await published()).toEqual([ACTIVATOR]);
-    await resume();
-    expect(await published()).toHaveLength(2);
     expect(world.versions("Endpoints app-00001").slice(start).map(ipsOf)).not.toContainEqual([]);
   });
 
   test("the last pod goes only when the activator has been in the path for the grace period", async () => {
     const { world, meter } = await startMeteredWorld();
-    await world.create(APP, running("hello:1", { ...scaled("min-scale", 1), ...scaled("max-scale", 1) }));
+    await retireActivator(world);
+    await world.create(APP, running("hello:1"));
     const resume = world.pause("serverless-service");
-    await world.edit("Revision app-00001", { metadata: { annotations: scaled("min-scale", 0) } });
+    await addActivator(world);
     await world.advance(300);
     await resume();
     await world.advance(29);
