@@ -2,7 +2,7 @@ import { conditionOf } from "../../shared/api/conditions.ts";
 import { ConfigMap, Namespace, ServiceAccount } from "../../shared/api/kubernetes.ts";
 import { SYSTEM_NAMESPACE } from "../../shared/api/names.ts";
 import { type Kind, type KnativeResource, type Resource, resourceName } from "../../shared/api/schema.ts";
-import { UserError } from "../../shared/errors.ts";
+import { isUnserved, UserError } from "../../shared/errors.ts";
 import { may, type Right } from "../../shared/function.ts";
 import { isRecord, matchesLabels, sameJson, shortHash } from "../../shared/json.ts";
 import type { ClusterApi } from "../../shared/port.ts";
@@ -155,4 +155,11 @@ export async function untilEstablished(api: ClusterApi, crdName: string): Promis
   throw new UserError(
     `The API server has not accepted the CRD ${crdName}. See why with: kubectl describe crd ${crdName}`,
   );
+}
+
+export function listIfServed(api: ClusterApi, kind: Kind, namespace?: string): Promise<Resource[]> {
+  return api.list(kind, namespace).catch((error: unknown) => {
+    if (isUnserved(error)) return [];
+    throw error;
+  });
 }

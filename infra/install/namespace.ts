@@ -4,7 +4,7 @@ import { isKind, type Kind, type Resource, resourceName } from "../../shared/api
 import { messageOf } from "../../shared/errors.ts";
 import { matchesLabels } from "../../shared/json.ts";
 import type { ClusterApi } from "../../shared/port.ts";
-import { MANAGED_BY_KNAP, titleOf } from "./install.ts";
+import { listIfServed, MANAGED_BY_KNAP, titleOf } from "./install.ts";
 
 export interface Discovery {
   /** Every kind whose objects go with their namespace. Rejects if it cannot name them all. */
@@ -19,7 +19,9 @@ export async function reasonToKeepNamespace(api: ClusterApi & Discovery): Promis
   try {
     const kinds = await api.namespacedKinds();
     for (const kind of kinds.filter((kind) => !RECORDS.includes(resourceName(kind)))) {
-      const foreign = (await api.list(kind, SYSTEM_NAMESPACE)).find((object) => isForeign(kind, object, kinds));
+      const foreign = (await listIfServed(api, kind, SYSTEM_NAMESPACE)).find((object) =>
+        isForeign(kind, object, kinds),
+      );
       if (foreign) return `it holds ${titleOf(kind, foreign)}`;
     }
     return undefined;

@@ -15,7 +15,7 @@ import { controllerOf } from "../../shared/api/metadata.ts";
 import { SYSTEM_NAMESPACE } from "../../shared/api/names.ts";
 import { isKind, type Kind, type Resource, resourceName } from "../../shared/api/schema.ts";
 import { Route } from "../../shared/api/serving.ts";
-import { ApiError, isUnserved, UserError } from "../../shared/errors.ts";
+import { ApiError, UserError } from "../../shared/errors.ts";
 import type { StringMap } from "../../shared/json.ts";
 import type { ClusterApi } from "../../shared/port.ts";
 import { SNAPSHOT_NAME } from "../../shared/settings/snapshot.ts";
@@ -24,7 +24,7 @@ import { DEAD_LETTERS_NAME } from "../dead-letters/record.ts";
 import { poll } from "../poll.ts";
 import { retireActivator } from "./activator.ts";
 import { DEFINED_KINDS } from "./crds.ts";
-import { isInstalledByKnap, MANAGED_BY_KNAP, type Report, remove, titleOf } from "./install.ts";
+import { isInstalledByKnap, listIfServed, MANAGED_BY_KNAP, type Report, remove, titleOf } from "./install.ts";
 import {
   ClusterRole,
   ClusterRoleBinding,
@@ -165,11 +165,4 @@ async function removeInstalled(api: ClusterApi, kinds: Kind[], labels: StringMap
 async function removeNamed(api: ClusterApi, kind: Kind, name: string, report: Report): Promise<void> {
   const object = await api.get(kind, SYSTEM_NAMESPACE, name);
   if (object) await remove(api, kind, object, report);
-}
-
-function listIfServed(api: ClusterApi, kind: Kind): Promise<Resource[]> {
-  return api.list(kind, undefined).catch((error: unknown) => {
-    if (isUnserved(error)) return [];
-    throw error;
-  });
 }

@@ -117,7 +117,11 @@ export class KubernetesClient implements ClusterApi, Watchable {
     const { groups } = readAs(groupList, "list of API groups", await this.connection.call({ path: "/apis" }));
     const versions = ["v1", ...groups.flatMap(({ versions }) => versions.map(({ groupVersion }) => groupVersion))];
     const served = versions.map(async (apiVersion) => {
-      const answer = await this.connection.call({ path: rootOf(apiVersion) });
+      const answer = await this.connection.call({ path: rootOf(apiVersion) }).catch((error: unknown) => {
+        // A group stays listed for a moment after its last CRD has gone.
+        if (error instanceof ApiError && error.code === 404) return { resources: [] };
+        throw error;
+      });
       return (
         readAs(resourceList, "list of resources", answer)
           .resources?.filter(

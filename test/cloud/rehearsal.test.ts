@@ -413,6 +413,7 @@ describeIfFound("the rehearsal", await findEverything(), (programs) => {
 
     const outcome = await world.knap(east, "uninstall", "--delete-applications");
     expect(outcome.succeeded, outcome.output).toBe(true);
+    expect(outcome.output).toContain(`deleted  namespaces/${SYSTEM_NAMESPACE}`);
     const titles = async (kinds, namespace) => (await listAll(east, kinds, namespace)).map(({ title }) => title);
     await eventually(() => titles([installed.CustomResourceDefinition])).toEqual([
       expect.stringContaining("httproutes"),

@@ -96,7 +96,7 @@ await describeWithPrograms("on a real API server", (programs) => {
     await user.until(KINDS.Service, "app", { status: { traffic: split("app-00003") } });
     await user.untilReady("app");
     for (const number of [1, 2, 3]) {
-      const containers = [{ image: `reg.test/hello@sha256:${String(number).repeat(64)}` }];
+      const containers = [{ image: `reg.test/hello@sha256:${String(number).repeat(64)}` }, { name: "knap-helper" }];
       await user.until(KINDS.Deployment, `app-0000${number}-deployment`, {
         spec: { template: { spec: { containers } } },
       });

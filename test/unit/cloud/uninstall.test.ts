@@ -6,6 +6,7 @@ import { uninstall } from "../../../infra/install/uninstall.ts";
 import { MemoryCluster } from "../../../infra/memory/cluster.ts";
 import { ConfigMap, Deployment, Namespace, Secret } from "../../../shared/api/kubernetes.ts";
 import { Route } from "../../../shared/api/serving.ts";
+import { ApiError } from "../../../shared/errors.ts";
 
 const system = (name) => ({ metadata: { namespace: "knative-serving", name } });
 const ROUTE = { metadata: { namespace: "ns", name: "app", finalizers: ["routes.serving.knative.dev"] } };
@@ -96,6 +97,16 @@ test("it stays, with the reason, if its kinds cannot all be discovered", async (
   const kept = [];
   await uninstall(cluster, false, (outcome, what) => outcome === "kept" && kept.push(what));
   expect([await names(Namespace), kept]).toEqual([["knative-serving"], [expect.stringContaining("metrics are down")]]);
+});
+
+test("it goes although a CRD that was just deleted is still listed", async () => {
+  const { cluster, names } = await clusterWith();
+  const [gone, list] = [{ apiVersion: "example.com/v1", kind: "Gone", plural: "gones" }, cluster.list.bind(cluster)];
+  cluster.namespacedKinds = async () => [gone];
+  cluster.list = (kind, ...rest) =>
+    kind === gone ? Promise.reject(new ApiError(404, "ResourceMissing", "not served")) : list(kind, ...rest);
+  await uninstall(cluster, false, () => {});
+  expect(await names(Namespace)).toEqual([]);
 });
 
 test("where Knative has taken over, its CRDs, settings and finalizers stay", async () => {
