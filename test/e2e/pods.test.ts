@@ -4,6 +4,7 @@ import { once } from "node:events";
 import http from "node:http";
 import http2 from "node:http2";
 import { text } from "node:stream/consumers";
+import { setTimeout as sleep } from "node:timers/promises";
 import { afterAll, beforeAll, describe, expect, test, vi } from "vitest";
 import { ASK_H2C, RELAY } from "../../functions/revision/helper-script.ts";
 import { describeForRelay } from "../../functions/revision/probe-relay.ts";
@@ -16,6 +17,8 @@ import { describeWithNode, type NodeCluster, startNodeCluster } from "./node-clu
 const NAMESPACE = "strict";
 /** Far beyond any test's own timeout, so a test that waits one out fails. */
 const LONG = 600;
+/** Beyond the time that a test waits for anything. */
+const PERIOD = 110;
 const until = (check) => vi.waitFor(check, { timeout: 100_000, interval: 1000 });
 
 /** The answer to /?MS begins at once, and ends after that time. */
@@ -48,12 +51,15 @@ const RESTRICTED = {
 await describeWithNode("pods on a real node", (programs) => {
   let cluster: NodeCluster;
   let socketPath: string;
+  let kubeletGrownUp: Promise<void>;
 
   beforeAll(async () => {
     cluster = await startNodeCluster(programs);
+    // A kubelet that is younger than a probe's period puts its first run off by a random part of that.
+    kubeletGrownUp = sleep(PERIOD * 1000, undefined, { ref: false });
     await installKnap(cluster);
     await cluster.configure("config-autoscaler", { "scale-to-zero-grace-period": "2s" });
-    await cluster.configure("config-features", { "autodetect-http2": "enabled" });
+    await cluster.configure("config-features", { "autodetect-http2": "enabled", "multi-container-probing": "enabled" });
     await kubectl(`create namespace ${NAMESPACE}`);
     await kubectl(`label namespace ${NAMESPACE} pod-security.kubernetes.io/enforce=restricted`);
     await kubectl("create quota all --hard=requests.cpu=2,requests.memory=4Gi,limits.cpu=60,limits.memory=20Gi");
@@ -164,7 +170,7 @@ await describeWithNode("pods on a real node", (programs) => {
   });
 
   describe.concurrent("probes", () => {
-    const command = (...words) => ({ exec: { command: words }, timeoutSeconds: 30 });
+    const command = (...words) => ({ exec: { command: words }, periodSeconds: 1, timeoutSeconds: 30 });
     const h2cServer = (status) => `http2.createServer((q, s) => s.writeHead(${status}).end("h2c")).listen(8080)`;
 
     test.for([
@@ -200,11 +206,15 @@ await describeWithNode("pods on a real node", (programs) => {
     const connects = ["node", "-e", "net.connect(8080, () => process.exit())"];
     const alive = { tcpSocket: {}, initialDelaySeconds: LONG };
     test.for([
-      ["http", { readinessProbe: { httpGet: { scheme: "http", host: "localhost" }, periodSeconds: LONG } }],
-      ["live", { readinessProbe: { httpGet: {}, periodSeconds: LONG, initialDelaySeconds: 2 }, livenessProbe: alive }],
-      ["exec", { readinessProbe: { ...command(...connects), periodSeconds: LONG } }],
-      ["startup", { startupProbe: { tcpSocket: {}, periodSeconds: LONG, failureThreshold: 1 } }],
+      ["http", { readinessProbe: { httpGet: { scheme: "http", host: "localhost" }, periodSeconds: PERIOD } }],
+      [
+        "live",
+        { readinessProbe: { httpGet: {}, periodSeconds: PERIOD, initialDelaySeconds: 2 }, livenessProbe: alive },
+      ],
+      ["exec", { readinessProbe: { ...command(...connects), periodSeconds: PERIOD } }],
+      ["startup", { startupProbe: { tcpSocket: {}, periodSeconds: PERIOD, failureThreshold: 1 } }],
     ])("neither a deploy nor a cold start waits out a period: %s", async ([name, probes]) => {
+      await kubeletGrownUp;
       await deploy(name, node(LATE_SERVER, probes), { scaling: { window: "6s" } });
       await until(async () => expect(await podsOf(name)).toEqual([]));
       expect(await ask(name)).toMatch(/ done$/);

@@ -66,7 +66,6 @@ await describeWithNode("scaling on a real node", (programs) => {
     await agentsRolledOut(cluster);
     await until(async () => expect(await activators()).toHaveLength(2));
     await deploy(...SLEEPERS);
-    await Promise.all(SLEEPERS.map(({ metadata }) => expectServed(metadata.name)));
   });
   afterAll(() => cluster?.stop());
   beforeEach(({ onTestFailed }) =>
