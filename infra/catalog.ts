@@ -1,7 +1,8 @@
 import type { AdmissionFunction } from "../shared/admission.ts";
+import type { QueuedFunctionName } from "../shared/api/kinds.ts";
+import type { Right } from "../shared/api/permissions.ts";
 import type { AuditFunction } from "../shared/audit.ts";
-import type { QueuedFunction, Right } from "../shared/function.ts";
-import type { QueuedFunctionName } from "../shared/queue/keys.ts";
+import type { QueuedFunction } from "../shared/function.ts";
 import type { KnapSettings } from "../shared/settings/knap.ts";
 
 /** Every function, as an entry point hands them to this layer. */

@@ -1,12 +1,13 @@
 import { setMaxListeners } from "node:events";
 import { setImmediate as nextTurn } from "node:timers/promises";
+import type { QueuedFunctionName } from "../shared/api/kinds.ts";
 import { ConfigMap } from "../shared/api/kubernetes.ts";
 import type { QueuedFunction } from "../shared/function.ts";
 import type { Log } from "../shared/log.ts";
 import type { ClusterApi } from "../shared/port.ts";
 import type { Profile } from "../shared/profile.ts";
 import { dispatch, type Host } from "../shared/queue/dispatch.ts";
-import { type QueuedFunctionName, sweepKey } from "../shared/queue/keys.ts";
+import { sweepKey } from "../shared/queue/keys.ts";
 import { messageFor } from "../shared/queue/message.ts";
 import type { ImageRegistry } from "../shared/registry.ts";
 import type { Meter } from "../shared/scaling/meter.ts";

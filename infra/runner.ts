@@ -1,13 +1,15 @@
 import { Deployment } from "../shared/api/kubernetes.ts";
 import { SYSTEM_NAMESPACE } from "../shared/api/names.ts";
+import { may, type Right } from "../shared/api/permissions.ts";
 import { Route } from "../shared/api/serving.ts";
 import { messageOf, UserError } from "../shared/errors.ts";
-import { may, type QueuedFunction, type Right } from "../shared/function.ts";
+import type { QueuedFunction } from "../shared/function.ts";
 import { outsideAgent, standalone } from "../shared/profile.ts";
 import { hasActivator } from "../shared/scaling/activator.ts";
 import type { KnapSettings } from "../shared/settings/knap.ts";
 import type { ActivatorOptions } from "./activator/activator.ts";
 import { replicaRights, startReplica } from "./agent/replica.ts";
+import { AGENT_NAME } from "./agent/settings.ts";
 import { type Catalog, rightsByFunction } from "./catalog.ts";
 import { type Engine, type EngineOptions, startEngine } from "./engine.ts";
 import { admissionHandler } from "./http/admission.ts";
@@ -20,10 +22,9 @@ import {
   installActivatorService,
   retireActivator,
 } from "./install/activator.ts";
-import { AGENT_NAME, agentIsTerraforms } from "./install/agent.ts";
+import { agentIsTerraforms } from "./install/agent.ts";
 import { liveSettings, requireFitCluster } from "./install/fitness.ts";
 import { preflight } from "./install/preflight.ts";
-import { RELAY_RIGHTS } from "./install/rbac.ts";
 import { takeRunLease } from "./install/run-lease.ts";
 import {
   type AdmissionEndpoint,
@@ -32,6 +33,7 @@ import {
   unregisterWebhooks,
 } from "./install/webhooks.ts";
 import type { KubernetesClient } from "./kubernetes/client.ts";
+import { RELAY_RIGHTS } from "./relay/relay.ts";
 
 export interface RunnerOptions extends Omit<EngineOptions, "functions">, Catalog {
   api: KubernetesClient;
@@ -105,7 +107,7 @@ async function startParts(options: RunnerOptions, warnings: string[]): Promise<O
 }
 
 async function prepareActivator({ api, profile, activator, remote = {} }: RunnerOptions): Promise<Runner["activator"]> {
-  if (profile.inAgent.length === 0) return "knative";
+  if (profile.dataPlane === "knative") return "knative";
   if (await api.get(Deployment, SYSTEM_NAMESPACE, AGENT_NAME)) return "agent";
   if (activator && !profile.inAgent.some((name) => name in remote)) {
     await installActivatorService(api, () => {});

@@ -1,8 +1,8 @@
 import { z } from "zod";
+import type { Right } from "./api/permissions.ts";
 import { describeProblem, describeProblems, type Problem, problem, schemaProblems } from "./api/problems.ts";
 import { type Kind, resource } from "./api/schema.ts";
 import { UnusableMessage } from "./errors.ts";
-import type { Right } from "./function.ts";
 import type { Difference } from "./json.ts";
 import { isTooDeep, TOO_DEEP, withinDepth } from "./limits.ts";
 import type { ClusterApi } from "./port.ts";

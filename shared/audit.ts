@@ -1,6 +1,7 @@
 // Audit events say that an object was written, but carry none of it. They may be late or lost, so they back up the watches.
+
+import type { Right } from "./api/permissions.ts";
 import { groupOf, type Resource, resource } from "./api/schema.ts";
-import type { Right } from "./function.ts";
 import type { ClusterApi } from "./port.ts";
 import { type Key, sweepKey } from "./queue/keys.ts";
 import { message, messageFor, objectName } from "./queue/message.ts";
@@ -99,7 +100,7 @@ async function consequences(
     // Its labels and its owner went with it.
     return {
       keys: keysFor(trigger, { before: { metadata: { namespace, name } } }),
-      unsure: trigger.deleted !== undefined,
+      unsure: trigger.delete.length > 0,
     };
   }
   // Server-side apply is logged as a patch even when it creates.

@@ -1,26 +1,10 @@
+import type { QueuedFunctionName } from "./api/kinds.ts";
 import { ConfigMap, Event } from "./api/kubernetes.ts";
 import { SYSTEM_NAMESPACE } from "./api/names.ts";
-import type { Kind } from "./api/schema.ts";
-import type { Key, QueuedFunctionName } from "./queue/keys.ts";
+import { may, type Right } from "./api/permissions.ts";
+import type { Key } from "./queue/keys.ts";
 import type { Pass } from "./reconcile/pass.ts";
 import type { KnapSettings } from "./settings/knap.ts";
-
-export type Verb = "get" | "list" | "watch" | "create" | "update" | "delete";
-
-/** A Kubernetes permission. RBAC is generated from these. */
-export interface Right {
-  kind: Kind;
-  verbs: readonly Verb[];
-  subresource?: "status" | "finalizers";
-  /** Without one, the right holds in every namespace. */
-  namespace?: string;
-  /** Without one, the right holds for every object. */
-  name?: string;
-}
-
-export function may(kind: Kind, ...verbs: Verb[]): Right {
-  return { kind, verbs };
-}
 
 export const READ_SETTINGS: Right = { kind: ConfigMap, verbs: ["get"], namespace: SYSTEM_NAMESPACE };
 export const RECORD_EVENTS: Right = may(Event, "get", "create");

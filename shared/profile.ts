@@ -1,15 +1,17 @@
-import { QUEUED_FUNCTION_NAMES, type QueuedFunctionName } from "./queue/keys.ts";
+import { QUEUED_FUNCTION_NAMES, type QueuedFunctionName } from "./api/kinds.ts";
 import { GATEWAY_API_CLASS, ISTIO_CLASS } from "./settings/networking.ts";
 
-/** What differs between the ways to run knap: which functions run where, and the shape of a pod. */
+/** What differs between the ways to run knap: where each function runs, and which parts are Knative's. */
 export interface Profile {
   name: string;
   /** The functions whose work is done by Knative's own parts, or by another part of knap. */
   elsewhere: readonly QueuedFunctionName[];
   /** The functions that serving depends on. They run beside knap's activator, so that it never waits on the cloud. */
   inAgent: readonly QueuedFunctionName[];
-  /** With Knative's queue-proxy, or with requests going to the user's own port. */
-  podShape: "sidecar" | "bare";
+  /** Who sets a Revision's replicas. */
+  autoscaler: "knap" | "knative";
+  /** Who carries requests: knap's activator to the application's own port, or Knative's to its queue-proxy. */
+  dataPlane: "knap" | "knative";
   /** For Routes, unless config-network or the Route names another. */
   ingressClass: string;
   /** Not where Knative may take over again, since it would publish what knap had kept inside the cluster. */
@@ -20,7 +22,8 @@ export const standalone: Profile = {
   name: "standalone",
   elsewhere: [],
   inAgent: ["pod-autoscaler", "serverless-service"],
-  podShape: "bare",
+  autoscaler: "knap",
+  dataPlane: "knap",
   ingressClass: GATEWAY_API_CLASS,
   readsCloudRunIngress: true,
 };
@@ -29,7 +32,8 @@ export const dropIn: Profile = {
   name: "drop-in",
   elsewhere: ["pod-autoscaler", "ingress"],
   inAgent: [],
-  podShape: "sidecar",
+  autoscaler: "knative",
+  dataPlane: "knative",
   ingressClass: ISTIO_CLASS,
   readsCloudRunIngress: false,
 };

@@ -1,8 +1,10 @@
 // Which of the keys that a change wakes someone is waiting for. The rest only check, and can wait to be merged.
+
+import { RECONCILERS } from "./api/kinds.ts";
 import { controllerOf } from "./api/metadata.ts";
 import { isKind, type Resource } from "./api/schema.ts";
 import { shortHash } from "./json.ts";
-import { type Key, RECONCILERS } from "./queue/keys.ts";
+import type { Key } from "./queue/keys.ts";
 import type { Change, Trigger } from "./triggers.ts";
 
 /** For a change that may need a repair or a report, but that holds up no deploy. */
@@ -21,7 +23,7 @@ export function outlineOf({ metadata }: Resource): string | undefined {
  * How long a key may wait; 0 if it is urgent. A function waits for its own object's spec, and for its children's
  * status. The opposite is mostly the echo of its own write.
  */
-export function slackFor({ kind, secondHandFor }: Trigger, { before, after, statusOnly }: Change, key: Key): number {
+export function slackFor({ kind, lateFor }: Trigger, { before, after, statusOnly }: Change, key: Key): number {
   if (key.kind === "config") return 0;
   // A release reaches a mapped domain only through this sweep.
   if (key.kind === "sweep") return key.namespace && key.name !== "routing-changed" ? SOON_MS : 0;
@@ -30,5 +32,5 @@ export function slackFor({ kind, secondHandFor }: Trigger, { before, after, stat
   const owner = controllerOf(after);
   const isChild = owner && RECONCILERS.some(([, ownerKind]) => isKind(ownerKind, owner));
   if (!before) return isChild ? EVENTUALLY_MS : SOON_MS;
-  return secondHandFor === key.kind || (isChild && !statusOnly) ? SOON_MS : 0;
+  return lateFor.some((name) => name === key.kind) || (isChild && !statusOnly) ? SOON_MS : 0;
 }

@@ -2,10 +2,10 @@
 import { SubjectAccessReview } from "../../shared/api/access.ts";
 import { BUILD, buildIn } from "../../shared/api/builds.ts";
 import { controllerOf } from "../../shared/api/metadata.ts";
+import { may, type Right } from "../../shared/api/permissions.ts";
 import { type Problem, problem } from "../../shared/api/problems.ts";
 import { groupOf, isKind, type Resource, resourceName } from "../../shared/api/schema.ts";
 import { type Configuration, type RevisionTemplate, Service } from "../../shared/api/serving.ts";
-import { may, type Right } from "../../shared/function.ts";
 import { definedEntries, sameJson, unlessEmpty } from "../../shared/json.ts";
 import type { ClusterApi } from "../../shared/port.ts";
 import type { KnapSettings } from "../../shared/settings/knap.ts";

@@ -1,9 +1,9 @@
 import { failed, READY } from "../../shared/api/conditions.ts";
 import { createdAt, isControlledBy, LABEL } from "../../shared/api/metadata.ts";
+import { may } from "../../shared/api/permissions.ts";
 import { awaitedAdoption, revisionNumber } from "../../shared/api/restore.ts";
 import { generationOf, nameConflict } from "../../shared/api/revisions.ts";
 import { Configuration, Revision, Route, Service } from "../../shared/api/serving.ts";
-import { may } from "../../shared/function.ts";
 import {
   ChildError,
   type ChildRules,

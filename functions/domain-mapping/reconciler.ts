@@ -3,7 +3,7 @@ import { Certificate, ClusterDomainClaim, DomainMapping } from "../../shared/api
 import { httpOptionProblem, wantsCertificates } from "../../shared/api/exposure.ts";
 import { Ingress } from "../../shared/api/internal.ts";
 import { isControlledBy, LABEL } from "../../shared/api/metadata.ts";
-import { may } from "../../shared/function.ts";
+import { may } from "../../shared/api/permissions.ts";
 import { sameJson } from "../../shared/json.ts";
 import {
   certificateRules,
@@ -31,7 +31,7 @@ export const domainMapping = defineReconciler({
     may(Ingress, "get", "create", "update"),
     ...TARGET_KINDS.map((kind) => may(kind, "get")),
   ],
-  finalizer: { name: "domainmappings.serving.knative.dev", finalize: releaseDomain },
+  finalize: releaseDomain,
 
   async reconcile(pass, mapping, { status, conditions }) {
     const { namespace, name: domain } = mapping.metadata;

@@ -55,7 +55,7 @@ export async function resolveTarget(pass: Pass, mapping: DomainMapping): Promise
 async function takesSecondHop(pass: Pass, mapping: DomainMapping): Promise<boolean> {
   const usual = (await pass.settings()).network.ingressClass ?? pass.profile.ingressClass;
   const ingressClass = ingressAnnotations(mapping, usual)[ANNOTATION.ingressClass];
-  return pass.profile.podShape === "sidecar" && ingressClass !== GATEWAY_API_CLASS;
+  return pass.profile.dataPlane === "knative" && ingressClass !== GATEWAY_API_CLASS;
 }
 
 /** A Route makes its placeholder just before it reports the address, and it is the placeholder that wakes a mapping. */

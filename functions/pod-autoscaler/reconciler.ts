@@ -2,9 +2,9 @@ import { conditionOf, currentReadiness, isReady, satisfied, waiting } from "../.
 import { PodAutoscaler, ServerlessService } from "../../shared/api/internal.ts";
 import { Deployment, HorizontalPodAutoscaler, Pod } from "../../shared/api/kubernetes.ts";
 import { controllerOf, isControlledBy } from "../../shared/api/metadata.ts";
+import { may } from "../../shared/api/permissions.ts";
 import { HPA_CLASS, KPA_CLASS, scalerClass } from "../../shared/api/scale.ts";
 import { ApiError } from "../../shared/errors.ts";
-import { may } from "../../shared/function.ts";
 import { subjectOf } from "../../shared/reconcile/brake.ts";
 import { applyChild, pruneChildren, writeFailure } from "../../shared/reconcile/child.ts";
 import type { Pass } from "../../shared/reconcile/pass.ts";

@@ -20,7 +20,7 @@ import { whileSleepersRemain } from "./upgrade.ts";
 export function deploymentRules(
   revision: Revision,
   settings: Settings,
-  shape: Profile["podShape"],
+  dataPlane: Profile["dataPlane"],
 ): ChildRules<Deployment> {
   const replicas = scaleBounds(revision.metadata.annotations, settings.autoscaler).initial;
   return {
@@ -28,7 +28,7 @@ export function deploymentRules(
     kind: Deployment,
     condition: "ResourcesAvailable",
     // Where Knative made the pods, another version of it may have made them a little differently.
-    adopt: shape === "sidecar",
+    adopt: dataPlane === "knative",
     servesAltered: true,
     atBirth: (desired) => ({ ...desired, spec: { ...desired.spec, replicas } }),
     // Replicas are the autoscaler's. Foreign keys on the template include the one that `kubectl rollout restart` adds.
@@ -39,7 +39,7 @@ export function deploymentRules(
         stampOf(live),
       );
       const kept = { replicas: live.spec.replicas, template: { ...spec.template, metadata } };
-      return { ...desired, spec: { ...spec, ...kept, ...(shape === "bare" && whileSleepersRemain(spec, live)) } };
+      return { ...desired, spec: { ...spec, ...kept, ...(dataPlane === "knap" && whileSleepersRemain(spec, live)) } };
     },
   };
 }
@@ -60,7 +60,7 @@ export function podSelector({ metadata }: Revision): StringMap {
   return { [LABEL.revisionUid]: metadata.uid ?? "" };
 }
 
-export function buildDeployment(revision: Revision, settings: Settings, shape: Profile["podShape"]): Deployment {
+export function buildDeployment(revision: Revision, settings: Settings, dataPlane: Profile["dataPlane"]): Deployment {
   const labels = childLabels(revision);
   // Left out so that changing how a Revision scales restarts no pod.
   const annotations = omitKeys(childAnnotations(revision), (key) => key.startsWith(AUTOSCALING_PREFIX));
@@ -75,7 +75,7 @@ export function buildDeployment(revision: Revision, settings: Settings, shape: P
       strategy: { type: "RollingUpdate", rollingUpdate: { maxSurge: "25%", maxUnavailable: 0 } },
       template: {
         metadata: { labels, annotations: definedEntries({ ...annotations, ...defaultContainer }) },
-        spec: withServerDefaults(buildPodSpec(revision, settings, shape)),
+        spec: withServerDefaults(buildPodSpec(revision, settings, dataPlane)),
       },
     },
   };

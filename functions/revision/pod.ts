@@ -14,7 +14,7 @@ const DEFAULT_PORT = 8080;
 export function buildPodSpec(
   revision: Revision,
   settings: Settings,
-  shape: Profile["podShape"],
+  dataPlane: Profile["dataPlane"],
 ): PodSpec & { terminationGracePeriodSeconds?: number } {
   const {
     timeoutSeconds,
@@ -39,7 +39,7 @@ export function buildPodSpec(
       given.runtimeClassName ??
       (runtimeClasses.find(({ selector }) => matchesLabels(revision.metadata.labels, selector))?.name || undefined),
   };
-  if (shape === "bare") return withHelper(pod, port, revision, settings);
+  if (dataPlane === "knap") return withHelper(pod, port, revision, settings);
   return { ...withSidecar(pod, port, revision, settings), terminationGracePeriodSeconds: timeoutSeconds };
 }
 

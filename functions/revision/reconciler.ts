@@ -4,12 +4,12 @@ import { defaultRevisionSpec } from "../../shared/api/defaults.ts";
 import { PodAutoscaler } from "../../shared/api/internal.ts";
 import { Deployment, Event, Pod, Secret, ServiceAccount } from "../../shared/api/kubernetes.ts";
 import { createdAt, isControlledBy, LABEL } from "../../shared/api/metadata.ts";
+import { may } from "../../shared/api/permissions.ts";
 import { servingContainer } from "../../shared/api/pod.ts";
 import { looksRestored, RESTORED } from "../../shared/api/restore.ts";
 import { routingState } from "../../shared/api/revisions.ts";
 import type { Kind } from "../../shared/api/schema.ts";
 import { Configuration, Revision } from "../../shared/api/serving.ts";
-import { may } from "../../shared/function.ts";
 import { applyChild, ChildError } from "../../shared/reconcile/child.ts";
 import type { Pass } from "../../shared/reconcile/pass.ts";
 import { type Draft, defineReconciler } from "../../shared/reconcile/reconciler.ts";
@@ -93,13 +93,13 @@ async function keepPods(
   liveAutoscaler: PodAutoscaler | undefined,
 ): Promise<void> {
   const { status, conditions } = draft;
-  const [settings, { podShape }] = [await pass.settings(), pass.profile];
-  const rules = deploymentRules(revision, settings, podShape);
+  const [settings, { dataPlane }] = [await pass.settings(), pass.profile];
+  const rules = deploymentRules(revision, settings, dataPlane);
   const deployment = await applyChild(
     pass,
     revision,
     rules,
-    buildDeployment(revision, settings, podShape),
+    buildDeployment(revision, settings, dataPlane),
     liveDeployment,
   );
   const ownAutoscaler = liveAutoscaler && isControlledBy(liveAutoscaler, revision) ? liveAutoscaler : undefined;
@@ -108,7 +108,7 @@ async function keepPods(
   const diagnosis = rollout.lacksPods ? await diagnose(pass, deployment, await podsOf(pass, revision)) : {};
 
   // Knative's autoscaler neither takes pods away nor starts them on request.
-  const controlsReplicas = podShape === "bare";
+  const controlsReplicas = pass.profile.autoscaler === "knap";
   const idling = controlsReplicas && (await isIdling(pass, revision, rollout, diagnosis, ownAutoscaler));
   const troubled =
     idling || rollout.retrying || conditionOf(revision)?.status === "False" || isRetryRequested(revision);

@@ -4,11 +4,11 @@ import { Certificate } from "../../shared/api/domains.ts";
 import { httpOptionProblem, wantsCertificates } from "../../shared/api/exposure.ts";
 import { Ingress, revisionsServedBy } from "../../shared/api/internal.ts";
 import { CoreService, Endpoints } from "../../shared/api/kubernetes.ts";
-import { createdAt, isControlledBy, ROUTE_FINALIZER } from "../../shared/api/metadata.ts";
+import { createdAt, isControlledBy } from "../../shared/api/metadata.ts";
+import { may } from "../../shared/api/permissions.ts";
 import { describeProblems } from "../../shared/api/problems.ts";
 import { Configuration, Revision, Route, Service } from "../../shared/api/serving.ts";
 import { trafficProblems } from "../../shared/api/traffic.ts";
-import { may } from "../../shared/function.ts";
 import { sameJson } from "../../shared/json.ts";
 import { applyChild } from "../../shared/reconcile/child.ts";
 import { awaitsIngress, ingressPending, ingressRules } from "../../shared/reconcile/ingress.ts";
@@ -38,7 +38,7 @@ export const route = defineReconciler({
     may(CoreService, "get", "list", "create", "update", "delete"),
     may(Endpoints, "get", "create", "update"),
   ],
-  finalizer: { name: ROUTE_FINALIZER, finalize: releaseAll },
+  finalize: releaseAll,
 
   async reconcile(pass, route, draft) {
     const { status, conditions, tidyUp, expectNews } = draft;

@@ -77,7 +77,7 @@ export async function routable(pass: Pass, route: Route, targets: Target[]): Pro
   const found = targets.filter((target): target is RoutableTarget => target.revision !== undefined);
   const asleep = found.find(({ revision }) => needsWaking(revision, route))?.revision.metadata.name;
   // Where pods have Knative's sidecar, Knative's activator holds the requests.
-  if (!asleep || pass.profile.podShape === "sidecar" || (await hasActivator(pass.api))) return found;
+  if (!asleep || pass.profile.dataPlane === "knative" || (await hasActivator(pass.api))) return found;
   return waiting("RevisionMissing", `Traffic moves once Revision "${asleep}" has a pod again.`);
 }
 

@@ -9,11 +9,11 @@ export interface Ports {
   private: ServicePort[];
 }
 
-export function portsFor(protocol: string | undefined, shape: Profile["podShape"]): Ports {
+export function portsFor(protocol: string | undefined, dataPlane: Profile["dataPlane"]): Ports {
   const overTcp = (ports: ServicePort[]): ServicePort[] => ports.map((port) => ({ ...port, protocol: "TCP" }));
-  const main = { ...servicePort(protocol), targetPort: shape === "sidecar" ? sidecarPort(protocol) : USER_PORT };
+  const main = { ...servicePort(protocol), targetPort: dataPlane === "knative" ? sidecarPort(protocol) : USER_PORT };
   const privateMain = { ...main, port: 80 };
-  if (shape === "bare") return { public: overTcp([main]), private: overTcp([privateMain]) };
+  if (dataPlane === "knap") return { public: overTcp([main]), private: overTcp([privateMain]) };
 
   const tls = { name: "https", port: 443, targetPort: SIDECAR_TLS_PORT };
   const metrics = SIDECAR_METRICS_PORTS.map(({ name, port }) => ({ name, port, targetPort: name }));

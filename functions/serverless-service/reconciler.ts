@@ -3,7 +3,7 @@ import { ServerlessService, VIA_ACTIVATOR } from "../../shared/api/internal.ts";
 import { CoreService, Deployment, Endpoints, type ServicePort } from "../../shared/api/kubernetes.ts";
 import { isControlledBy } from "../../shared/api/metadata.ts";
 import { ACTIVATOR_SERVICE, childName, SYSTEM_NAMESPACE } from "../../shared/api/names.ts";
-import { may } from "../../shared/function.ts";
+import { may } from "../../shared/api/permissions.ts";
 import type { StringMap } from "../../shared/json.ts";
 import { applyChild, type ChildRules, ensureChild, pruneChildren } from "../../shared/reconcile/child.ts";
 import { keepAddress } from "../../shared/reconcile/core-service.ts";
@@ -53,7 +53,7 @@ export const serverlessService = defineReconciler({
     if (!selector)
       throw new Error(`There is no Deployment "${sks.spec?.objectRef?.name}" to take a pod selector from.`);
 
-    const ports = portsFor(sks.spec?.protocolType, pass.profile.podShape);
+    const ports = portsFor(sks.spec?.protocolType, pass.profile.dataPlane);
     const { kept, duplicates } = await ensurePrivateService(pass, sks, labelled, selector, ports.private);
     status.privateServiceName = kept.metadata.name;
     tidyUp(() => pruneChildren(pass, sks, serviceRules, duplicates));

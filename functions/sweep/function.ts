@@ -1,19 +1,15 @@
 import { conditionOf } from "../../shared/api/conditions.ts";
+import type { SweepScope } from "../../shared/api/definition.ts";
 import { ClusterDomainClaim } from "../../shared/api/domains.ts";
+import { KIND_TABLE, RECONCILERS, type ReconcilerName } from "../../shared/api/kinds.ts";
+import { may } from "../../shared/api/permissions.ts";
 import type { KnativeResource, Resource } from "../../shared/api/schema.ts";
 import { UnusableMessage } from "../../shared/errors.ts";
-import { may, type QueuedFunction, READ_SETTINGS } from "../../shared/function.ts";
+import { type QueuedFunction, READ_SETTINGS } from "../../shared/function.ts";
 import { ownField } from "../../shared/json.ts";
 import type { ClusterApi } from "../../shared/port.ts";
 import { runs } from "../../shared/profile.ts";
-import {
-  CONFIG_KEY,
-  type Key,
-  RECONCILED_KINDS,
-  RECONCILERS,
-  type ReconcilerName,
-  type SweepScope,
-} from "../../shared/queue/keys.ts";
+import { CONFIG_KEY, type Key } from "../../shared/queue/keys.ts";
 import type { Pass } from "../../shared/reconcile/pass.ts";
 import { LISTED_KINDS, Snapshot } from "./snapshot.ts";
 import { notAtRest, type Triable } from "./trial.ts";
@@ -115,7 +111,7 @@ async function wakeFound(
       for (const { metadata } of test ? objects.filter(test) : objects)
         found.push({ kind, namespace: metadata.namespace ?? "", name: metadata.name });
       if (found.length > MOST_TRIED) snapshot = undefined;
-      snapshot?.add(RECONCILED_KINDS[kind], objects, unread);
+      snapshot?.add(KIND_TABLE[kind].kind, objects, unread);
     }
   } finally {
     // A kind that cannot be listed must not hold back those before it.
@@ -134,5 +130,5 @@ async function listOf(
     unread.push(object);
     log.warn({}, `passed over the ${kind} ${object.metadata.namespace}/${object.metadata.name}, which cannot be read`);
   };
-  return { objects: await api.list<KnativeResource>(RECONCILED_KINDS[kind], namespace, {}, { unreadable }), unread };
+  return { objects: await api.list<KnativeResource>(KIND_TABLE[kind].kind, namespace, {}, { unreadable }), unread };
 }

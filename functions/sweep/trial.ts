@@ -1,7 +1,8 @@
+import type { QueuedFunctionName } from "../../shared/api/kinds.ts";
 import { ApiError } from "../../shared/errors.ts";
 import type { QueuedFunction } from "../../shared/function.ts";
 import { SILENT } from "../../shared/log.ts";
-import type { Key, QueuedFunctionName } from "../../shared/queue/keys.ts";
+import type { Key } from "../../shared/queue/keys.ts";
 import { Pass } from "../../shared/reconcile/pass.ts";
 import type { Snapshot } from "./snapshot.ts";
 

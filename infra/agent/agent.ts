@@ -14,11 +14,10 @@ import { profileNamed } from "../environment.ts";
 import { isBearerOf } from "../http/bearer.ts";
 import type { Handler } from "../http/handler.ts";
 import { jsonListener, listen } from "../http/json-server.ts";
-import { AGENT_NAME } from "../install/agent.ts";
 import { auditHandler } from "./audit-webhook.ts";
 import { untilRoutesAreMigrated } from "./migration.ts";
 import { type Replica, type ReplicaOptions, startReplica } from "./replica.ts";
-import { type AgentSettings, DRAIN_SECONDS } from "./settings.ts";
+import { AGENT_NAME, type AgentSettings, DRAIN_SECONDS } from "./settings.ts";
 import { type AgentState, statusListener } from "./status.ts";
 import { Uplink } from "./uplink.ts";
 
@@ -45,7 +44,7 @@ export async function runAgent({ settings, ip, ...parts }: AgentParts, signal: A
     auditPort: audit && (await listen(audit, settings.audit_port, address)),
   };
   const stopped = signal.aborted ? Promise.resolve() : once(signal, "abort").then(() => {});
-  const activator = ip && profile.inAgent.length > 0 ? { ip, ports: portsFrom(FIRST_PORT) } : undefined;
+  const activator = ip && profile.dataPlane === "knap" ? { ip, ports: portsFrom(FIRST_PORT) } : undefined;
   const lead = uplink?.lead.bind(uplink);
   const start = async (): Promise<Replica | undefined> => {
     if (activator) await untilRoutesAreMigrated(api, log, signal);

@@ -1,9 +1,9 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import type { z } from "zod";
 import { SYSTEM_NAMESPACE } from "../../shared/api/names.ts";
+import type { Right } from "../../shared/api/permissions.ts";
 import { fields, integer, type Kind, object, resourceFields, text } from "../../shared/api/schema.ts";
 import { ApiError, messageOf } from "../../shared/errors.ts";
-import type { Right } from "../../shared/function.ts";
 import type { Log } from "../../shared/log.ts";
 import type { ClusterApi } from "../../shared/port.ts";
 

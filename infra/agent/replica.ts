@@ -1,42 +1,20 @@
 import { once } from "node:events";
-import { PodAutoscaler, ServerlessService } from "../../shared/api/internal.ts";
-import {
-  ConfigMap,
-  CoreService,
-  Deployment,
-  Endpoints,
-  HorizontalPodAutoscaler,
-  Pod,
-} from "../../shared/api/kubernetes.ts";
+import { RECONCILERS } from "../../shared/api/kinds.ts";
+import { Endpoints, Pod } from "../../shared/api/kubernetes.ts";
 import { SYSTEM_NAMESPACE } from "../../shared/api/names.ts";
-import type { Kind } from "../../shared/api/schema.ts";
+import { may, mayWatch, type Right } from "../../shared/api/permissions.ts";
 import { Revision } from "../../shared/api/serving.ts";
-import { may, type Right } from "../../shared/function.ts";
 import type { Log } from "../../shared/log.ts";
 import type { ClusterApi } from "../../shared/port.ts";
 import { insideAgent, type Profile, runs } from "../../shared/profile.ts";
-import { RECONCILERS } from "../../shared/queue/keys.ts";
 import { messageFor } from "../../shared/queue/message.ts";
-import { TRIGGERS } from "../../shared/triggers.ts";
+import { triggersFor } from "../../shared/triggers.ts";
 import { Activator, type ActivatorOptions } from "../activator/activator.ts";
 import { DEAD_LETTERS_RIGHT } from "../dead-letters/record.ts";
 import { type Engine, type EngineOptions, startEngine } from "../engine.ts";
-import { watchRights } from "../install/rbac.ts";
 import { PROBER_RIGHTS, Prober } from "../prober/prober.ts";
 import type { Watchable } from "../relay/watchable.ts";
 import { Election, LEASE_RIGHT } from "./lease.ts";
-
-/** The kinds whose changes can wake a function that the agent hosts. */
-const WATCHED: Kind[] = [
-  PodAutoscaler,
-  ServerlessService,
-  HorizontalPodAutoscaler,
-  Deployment,
-  CoreService,
-  Endpoints,
-  ConfigMap,
-];
-const HOSTED_TRIGGERS = TRIGGERS.filter(({ kind }) => WATCHED.includes(kind));
 
 export interface ReplicaOptions {
   cluster: string;
@@ -59,13 +37,13 @@ export interface Replica {
 }
 
 export function replicaRights(profile: Profile, functions: EngineOptions["functions"]): Right[] {
-  if (profile.inAgent.length === 0) return [LEASE_RIGHT];
+  if (profile.dataPlane === "knative") return [LEASE_RIGHT];
   const hosted = RECONCILERS.filter(([name]) => runs(insideAgent(profile), name));
   return [
     LEASE_RIGHT,
     DEAD_LETTERS_RIGHT,
     ...PROBER_RIGHTS,
-    ...watchRights([...HOSTED_TRIGGERS, { kind: Revision }, { kind: Pod }]),
+    ...mayWatch([...triggersFor(profile.inAgent), { kind: Revision }, { kind: Pod }]),
     may(Revision, "get"),
     { ...may(Endpoints, "get", "update"), namespace: SYSTEM_NAMESPACE },
     ...hosted.flatMap(([name]) => functions[name]?.rights ?? []),
@@ -111,12 +89,12 @@ async function hostFunctions(
   activator: Activator | undefined,
   term: AbortSignal,
 ): Promise<void> {
-  if (profile.inAgent.length === 0) return;
+  if (profile.dataPlane === "knative") return;
   const meter = activator?.meterFor(term, (key, cause) => {
     // A request may be waiting, so it goes before any deploy.
     void starting.then(({ queue }) => queue.publish([{ message: messageFor(cluster, key, cause), since: 0 }]));
   });
-  const hosted = { profile: insideAgent(profile), triggers: HOSTED_TRIGGERS };
+  const hosted = { profile: insideAgent(profile), triggers: triggersFor(profile.inAgent) };
   const starting: Promise<Engine> = startEngine({ ...hosted, cluster, api, functions, meter, log });
   const engine = await starting;
   activator?.readdressBusy();

@@ -1,9 +1,10 @@
 import { z } from "zod";
+import type { Right } from "../../shared/api/permissions.ts";
 import { AUDIT_RIGHTS } from "../../shared/audit.ts";
-import type { Right } from "../../shared/function.ts";
 import { clusterName } from "../../shared/queue/message.ts";
-import { RELAY_RIGHTS } from "../install/rbac.ts";
+import { RELAY_RIGHTS } from "../relay/relay.ts";
 
+export const AGENT_NAME = "knap-agent";
 export const STATUS_PORT = 9090;
 export const AUDIT_PORT = 8443;
 /** A stopping agent exits once its requests have ended. This only has to exceed any `max-revision-timeout-seconds`. */

@@ -57,7 +57,7 @@ export function sandbox(options: SandboxOptions, signal: AbortSignal): Promise<v
 
 export async function install(options: ClusterOptions & Switches & AgentOptions): Promise<void> {
   const profile = profileNamed(options.profile);
-  if (options.agent && profile.inAgent.length === 0)
+  if (options.agent && profile.dataPlane === "knative")
     throw new UserError(`The profile ${profile.name} uses Knative's activator and autoscaler, and needs no --agent.`);
   const client = new KubernetesClient(loadKubeconfig(options));
   const mirrored = options.helperImage ? undefined : await mirroredHelperImage(client, options.agentImage);

@@ -1,5 +1,6 @@
+import { QUEUED_FUNCTION_NAMES } from "../../shared/api/kinds.ts";
 import { UserError } from "../../shared/errors.ts";
-import { keyText, QUEUED_FUNCTION_NAMES } from "../../shared/queue/keys.ts";
+import { keyText } from "../../shared/queue/keys.ts";
 import { ClusterLetters } from "../dead-letters/cluster-store.ts";
 import { GoogleLetters } from "../dead-letters/google-store.ts";
 import {

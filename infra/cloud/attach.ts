@@ -72,7 +72,7 @@ export async function attach(attachment: Attachment, options: AttachOptions): Pr
   // An API server holds the token and the certificate, so they are made only once.
   const lacksAuditSecret =
     attachment.agent.audit_webhook && !(await client.get(Secret, SYSTEM_NAMESPACE, AUDIT_SECRET));
-  if (profile.inAgent.length > 0) await installActivatorService(client, report);
+  if (profile.dataPlane === "knap") await installActivatorService(client, report);
   const agent = agentParts(attachment, readFileSync(attachment.agent.bundle), catalog, knap).map(attached);
   await installParts(client, [...(lacksAuditSecret ? [await newAuditSecret()] : []), ...agent], report);
 }

@@ -1,7 +1,8 @@
 import PQueue from "p-queue";
+import type { SweepScope } from "../../shared/api/definition.ts";
 import { ApiError } from "../../shared/errors.ts";
 import type { QueuedFunction } from "../../shared/function.ts";
-import { keyText, type SweepScope } from "../../shared/queue/keys.ts";
+import { keyText } from "../../shared/queue/keys.ts";
 
 /** Well below an instance's concurrency, so that a cluster which hangs leaves room for the others. */
 export const REQUESTS_PER_CLUSTER = 24;

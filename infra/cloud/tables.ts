@@ -1,7 +1,7 @@
+import { QUEUED_FUNCTION_NAMES } from "../../shared/api/kinds.ts";
 import { groupOf } from "../../shared/api/schema.ts";
 import { WATCHED_SUBRESOURCES, WRITE_VERBS } from "../../shared/audit.ts";
 import { outsideAgent, PROFILES, runs } from "../../shared/profile.ts";
-import { QUEUED_FUNCTION_NAMES } from "../../shared/queue/keys.ts";
 import { CONFIG_MAP_NAMES } from "../../shared/settings/settings.ts";
 import { TRIGGERS, type Trigger } from "../../shared/triggers.ts";
 import { type Catalog, entryPoint } from "../catalog.ts";

@@ -2,8 +2,8 @@
 import { z } from "zod";
 import { ConfigMap } from "../../shared/api/kubernetes.ts";
 import { SYSTEM_NAMESPACE } from "../../shared/api/names.ts";
+import type { Right } from "../../shared/api/permissions.ts";
 import { ApiError, UserError } from "../../shared/errors.ts";
-import type { Right } from "../../shared/function.ts";
 import { sameJson } from "../../shared/json.ts";
 import type { ClusterApi } from "../../shared/port.ts";
 import { parseJson } from "../../shared/text/json.ts";

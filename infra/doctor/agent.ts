@@ -2,7 +2,7 @@ import { Endpoints } from "../../shared/api/kubernetes.ts";
 import { ACTIVATOR_SERVICE, SYSTEM_NAMESPACE } from "../../shared/api/names.ts";
 import { membersIn } from "../activator/members.ts";
 import { LEASE_NAME, Lease } from "../agent/lease.ts";
-import { AGENT_NAME } from "../install/agent.ts";
+import { AGENT_NAME } from "../agent/settings.ts";
 import { type Check, failed, ok, skipped, warning } from "./check.ts";
 import { reinstall } from "./installation.ts";
 
@@ -13,7 +13,7 @@ const LOOK_AT_PODS = `See \`kubectl -n ${SYSTEM_NAMESPACE} describe pods -l app.
 export const checkAgent: Check = async function* ({ api, now }, detected) {
   const installation = await detected;
   const { profile, agent } = installation;
-  const hasActivator = profile.inAgent.length > 0;
+  const hasActivator = profile.dataPlane === "knap";
   if (!agent && !hasActivator) return yield skipped(`With \`knap run\`, ${profile.name} needs no agent.`);
   const endpoints = hasActivator ? await api.get(Endpoints, SYSTEM_NAMESPACE, ACTIVATOR_SERVICE) : undefined;
   const provide = "Run `knap install --agent`, or `knap run --advertise IP` with an address that pods can reach.";

@@ -1,5 +1,5 @@
+import type { Right } from "../../shared/api/permissions.ts";
 import type { Kind } from "../../shared/api/schema.ts";
-import type { Right } from "../../shared/function.ts";
 import type { ClusterApi } from "../../shared/port.ts";
 import type { Catalog } from "../catalog.ts";
 import type { Letter } from "../dead-letters/letter.ts";

@@ -5,9 +5,8 @@ import { UserError } from "../../shared/errors.ts";
 import type { ClusterApi } from "../../shared/port.ts";
 import { dropIn, type Profile, standalone } from "../../shared/profile.ts";
 import { parseJson } from "../../shared/text/json.ts";
-import { type AgentSettings, agentSettings } from "../agent/settings.ts";
+import { AGENT_NAME, type AgentSettings, agentSettings } from "../agent/settings.ts";
 import { profileNamed } from "../environment.ts";
-import { AGENT_NAME } from "../install/agent.ts";
 
 /** How knap is set up in a cluster. */
 export interface Installation {

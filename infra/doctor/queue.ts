@@ -1,8 +1,8 @@
 import { isObserved } from "../../shared/api/conditions.ts";
+import { RECONCILERS } from "../../shared/api/kinds.ts";
 import type { KnativeResource } from "../../shared/api/schema.ts";
 import type { ClusterApi } from "../../shared/port.ts";
 import { type Profile, runs } from "../../shared/profile.ts";
-import { RECONCILERS } from "../../shared/queue/keys.ts";
 import type { Letter } from "../dead-letters/letter.ts";
 import { readLetters } from "../dead-letters/record.ts";
 import { summary } from "../install/preflight.ts";

@@ -1,11 +1,10 @@
 import { z } from "zod";
 import { SYSTEM_NAMESPACE } from "../../shared/api/names.ts";
-import type { Right } from "../../shared/function.ts";
+import type { Right } from "../../shared/api/permissions.ts";
 import { outsideAgent } from "../../shared/profile.ts";
 import { replicaRights } from "../agent/replica.ts";
-import { relayingRights } from "../agent/settings.ts";
+import { AGENT_NAME, relayingRights } from "../agent/settings.ts";
 import { rightsByFunction } from "../catalog.ts";
-import { AGENT_NAME } from "../install/agent.ts";
 import { liveSettings } from "../install/fitness.ts";
 import { ClusterRoleBinding } from "../install/kinds.ts";
 import { summary } from "../install/preflight.ts";

@@ -7,7 +7,14 @@ import type { ClusterApi } from "../../shared/port.ts";
 import type { Profile } from "../../shared/profile.ts";
 import type { KnapSettings } from "../../shared/settings/knap.ts";
 import { replicaRights } from "../agent/replica.ts";
-import { AUDIT_PORT, type agentSettings, DRAIN_SECONDS, relayingRights, STATUS_PORT } from "../agent/settings.ts";
+import {
+  AGENT_NAME,
+  AUDIT_PORT,
+  type agentSettings,
+  DRAIN_SECONDS,
+  relayingRights,
+  STATUS_PORT,
+} from "../agent/settings.ts";
 import type { Catalog } from "../catalog.ts";
 import type { Attachment } from "../cloud/attachment.ts";
 import { DEAD_LETTERS_METADATA } from "../dead-letters/record.ts";
@@ -17,7 +24,6 @@ import { NetworkPolicy, type Part, PodDisruptionBudget } from "./kinds.ts";
 import { agentPolicy } from "./network-policy.ts";
 import { accountParts } from "./rbac.ts";
 
-export const AGENT_NAME = "knap-agent";
 const metadata = { namespace: SYSTEM_NAMESPACE, name: AGENT_NAME };
 const labels = { "app.kubernetes.io/name": AGENT_NAME };
 const DIRECTORIES = { bundle: "/knap/bundle", identity: "/knap/identity", audit: "/knap/audit", scratch: "/tmp" };
@@ -116,8 +122,8 @@ function podSpec(plan: AgentPlan): V1PodSpec {
 }
 
 /** An agent that only relays keeps a small heap. One that carries requests needs the speed of a large one. */
-export function nodeFlags({ inAgent }: Profile): string[] {
-  return inAgent.length > 0 ? [] : ["--optimize-for-size"];
+export function nodeFlags({ dataPlane }: Profile): string[] {
+  return dataPlane === "knap" ? [] : ["--optimize-for-size"];
 }
 
 function container({ cluster, profile, agent }: AgentPlan): V1Container {
@@ -158,7 +164,7 @@ function container({ cluster, profile, agent }: AgentPlan): V1Container {
     livenessProbe: { httpGet: { path: "/healthz", port: STATUS_PORT }, initialDelaySeconds: 15, timeoutSeconds: 5 },
     // An activator carries every request, and holds the start of each waiting one's body.
     resources:
-      profileNamed(profile).inAgent.length > 0
+      profileNamed(profile).dataPlane === "knap"
         ? { requests: { cpu: "300m", memory: "128Mi" }, limits: { memory: "1Gi" } }
         : { requests: { cpu: "25m", memory: "128Mi" }, limits: { memory: "512Mi" } },
     securityContext: { allowPrivilegeEscalation: false, readOnlyRootFilesystem: true, capabilities: { drop: ["ALL"] } },

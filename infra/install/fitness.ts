@@ -43,7 +43,7 @@ export async function requireServableSettings(
   const hasSidecarImage = async (read: typeof liveSettings): Promise<boolean> =>
     (await read(api)).deployment.sidecar.image !== undefined;
   if (
-    profile.podShape === "sidecar" &&
+    profile.dataPlane === "knative" &&
     !(await hasSidecarImage(liveSettings)) &&
     !(await hasSidecarImage(loadSettings))
   ) {

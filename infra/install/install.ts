@@ -1,9 +1,9 @@
 import { conditionOf } from "../../shared/api/conditions.ts";
 import { ConfigMap, Namespace, ServiceAccount } from "../../shared/api/kubernetes.ts";
 import { SYSTEM_NAMESPACE } from "../../shared/api/names.ts";
+import { may, type Right } from "../../shared/api/permissions.ts";
 import { type Kind, type KnativeResource, type Resource, resourceName } from "../../shared/api/schema.ts";
 import { isUnserved, UserError } from "../../shared/errors.ts";
-import { may, type Right } from "../../shared/function.ts";
 import { isRecord, matchesLabels, sameJson, shortHash } from "../../shared/json.ts";
 import type { ClusterApi } from "../../shared/port.ts";
 import type { KnapSettings } from "../../shared/settings/knap.ts";

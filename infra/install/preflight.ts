@@ -1,9 +1,9 @@
 import { z } from "zod";
 import { HTTPRoute } from "../../shared/api/gateway.ts";
 import { VirtualService } from "../../shared/api/istio.ts";
+import type { Right } from "../../shared/api/permissions.ts";
 import { groupOf, type Kind, resourceName } from "../../shared/api/schema.ts";
 import { ApiError, UserError } from "../../shared/errors.ts";
-import type { Right } from "../../shared/function.ts";
 import { type Profile, runs } from "../../shared/profile.ts";
 import type { KubernetesClient } from "../kubernetes/client.ts";
 import { DEFINED_KINDS } from "./crds.ts";

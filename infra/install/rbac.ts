@@ -1,12 +1,9 @@
 import type { RbacV1Subject, V1PolicyRule } from "@kubernetes/client-node";
-import { DomainMapping } from "../../shared/api/domains.ts";
+import { kindsWhere } from "../../shared/api/kinds.ts";
 import { ServiceAccount } from "../../shared/api/kubernetes.ts";
 import { SYSTEM_NAMESPACE } from "../../shared/api/names.ts";
+import { may, type Right } from "../../shared/api/permissions.ts";
 import { groupOf } from "../../shared/api/schema.ts";
-import { Configuration, Revision, Route, Service } from "../../shared/api/serving.ts";
-import { may, type Right } from "../../shared/function.ts";
-import { TRIGGERS } from "../../shared/triggers.ts";
-import type { Scope } from "../relay/watchable.ts";
 import { DEFINED_KINDS } from "./crds.ts";
 import { ClusterRole, ClusterRoleBinding, type Part, Role, RoleBinding } from "./kinds.ts";
 
@@ -14,12 +11,6 @@ export const ACCOUNT = "knap";
 
 /** Spelt out so that a repair removes one: Kubernetes would put the rules that it selects in place of ours. */
 const NOT_AGGREGATED = { aggregationRule: undefined };
-
-export const RELAY_RIGHTS: Right[] = watchRights(TRIGGERS);
-
-export function watchRights(scopes: readonly Scope[]): Right[] {
-  return scopes.map(({ kind, namespace }) => ({ kind, namespace, verbs: ["list", "watch"] }));
-}
 
 /** One rule for each resource or named object, in a fixed order. */
 export function policyRules(rights: readonly Right[]): V1PolicyRule[] {
@@ -74,7 +65,7 @@ export function userRoleParts(): Part[] {
       ...NOT_AGGREGATED,
     },
   });
-  const editable = policyRules([Service, Configuration, Revision, Route, DomainMapping].map((kind) => may(kind)));
+  const editable = policyRules(kindsWhere(({ writtenBy }) => writtenBy === "users").map((kind) => may(kind)));
   return [
     part(
       "view",

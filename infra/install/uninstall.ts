@@ -1,6 +1,6 @@
-import { DomainMapping } from "../../shared/api/domains.ts";
 import { HTTPRoute } from "../../shared/api/gateway.ts";
 import { VirtualService } from "../../shared/api/istio.ts";
+import { kindsWhere } from "../../shared/api/kinds.ts";
 import { knativeControllerRuns } from "../../shared/api/knative.ts";
 import {
   ConfigMap,
@@ -14,7 +14,6 @@ import {
 import { controllerOf } from "../../shared/api/metadata.ts";
 import { SYSTEM_NAMESPACE } from "../../shared/api/names.ts";
 import { isKind, type Kind, type Resource, resourceName } from "../../shared/api/schema.ts";
-import { Route } from "../../shared/api/serving.ts";
 import { ApiError, UserError } from "../../shared/errors.ts";
 import type { StringMap } from "../../shared/json.ts";
 import type { ClusterApi } from "../../shared/port.ts";
@@ -70,7 +69,7 @@ export async function detach(api: ClusterApi, report: Report): Promise<string[]>
   await removeNamed(api, Lease, LEASE_NAME, report);
   if (await knativeControllerRuns(api)) return stranded;
   // Last, since a function would put its finalizer back for as long as it has the right to.
-  for (const kind of [Route, DomainMapping])
+  for (const kind of kindsWhere(({ finalizer }) => finalizer))
     await dropFinalizers(api, kind, (finalizer) => finalizer === resourceName(kind));
   return stranded;
 }

@@ -12,9 +12,9 @@ import {
 } from "../../shared/api/gateway-probe.ts";
 import { Ingress } from "../../shared/api/internal.ts";
 import { CoreService, Endpoints } from "../../shared/api/kubernetes.ts";
+import { may, type Right } from "../../shared/api/permissions.ts";
 import { sitesOf } from "../../shared/api/sites.ts";
 import { ApiError, messageOf } from "../../shared/errors.ts";
-import { may, type Right } from "../../shared/function.ts";
 import { withoutNulls } from "../../shared/json.ts";
 import type { Log } from "../../shared/log.ts";
 import type { ClusterApi } from "../../shared/port.ts";

@@ -1,3 +1,4 @@
+import { mayWatch, type Right } from "../../shared/api/permissions.ts";
 import { resourceName } from "../../shared/api/schema.ts";
 import type { Log } from "../../shared/log.ts";
 import { type Profile, runs, standalone } from "../../shared/profile.ts";
@@ -11,6 +12,8 @@ import { Traces } from "./traces.ts";
 import type { Watchable } from "./watchable.ts";
 
 const RESEND_MS = 1000;
+
+export const RELAY_RIGHTS: Right[] = mayWatch(TRIGGERS);
 
 export interface RelayOptions {
   cluster: string;

@@ -1,20 +1,11 @@
 // What is worth showing of a shadow's writes.
+
 import { currentReadiness } from "../../shared/api/conditions.ts";
-import { Certificate, ClusterDomainClaim, DomainMapping } from "../../shared/api/domains.ts";
-import { HTTPRoute } from "../../shared/api/gateway.ts";
-import { Ingress, PodAutoscaler, ServerlessService } from "../../shared/api/internal.ts";
-import { VirtualService } from "../../shared/api/istio.ts";
-import {
-  ConfigMap,
-  CoreService,
-  Deployment,
-  Endpoints,
-  HorizontalPodAutoscaler,
-  Pod,
-} from "../../shared/api/kubernetes.ts";
+import { KIND_TABLE, kindsWhere } from "../../shared/api/kinds.ts";
+import { ConfigMap, CoreService, Endpoints, Pod } from "../../shared/api/kubernetes.ts";
 import { ANNOTATION, controllerOf } from "../../shared/api/metadata.ts";
 import type { Kind, Resource } from "../../shared/api/schema.ts";
-import { Configuration, Revision, Route, Service } from "../../shared/api/serving.ts";
+import { Revision } from "../../shared/api/serving.ts";
 import { canonicalCopy, isRecord, omitKeys, unlessEmpty } from "../../shared/json.ts";
 import { SNAPSHOT_NAME } from "../../shared/settings/snapshot.ts";
 import { parseImageReference } from "../../shared/text/image.ts";
@@ -23,25 +14,17 @@ import { changesOf } from "./assumptions.ts";
 import type { Change } from "./cluster.ts";
 
 /** From what a user writes down to what serves. Builds, which may be of any kind, come first. */
-const ORDER: Kind[] = [
-  ConfigMap,
-  Service,
-  Configuration,
-  Revision,
-  Deployment,
-  PodAutoscaler,
-  HorizontalPodAutoscaler,
-  ServerlessService,
-  Route,
-  DomainMapping,
-  ClusterDomainClaim,
-  Certificate,
-  Ingress,
-  HTTPRoute,
-  VirtualService,
-  CoreService,
-  Endpoints,
-];
+const ORDER: Kind[] = [ConfigMap, ...inTableOrder()];
+
+/** Each reconciled kind, and then what it is the last to make. Services and Endpoints, which several make, come last. */
+function inTableOrder(): Kind[] {
+  const reconciled = kindsWhere(() => true);
+  const all = Object.values(KIND_TABLE).flatMap(({ kind, owns }) => [
+    kind,
+    ...owns.filter((owned) => !reconciled.includes(owned)),
+  ]);
+  return [...all, CoreService, Endpoints].filter((kind, at, kinds) => kinds.lastIndexOf(kind) === at);
+}
 
 const BOOKKEEPING: string[] = [ANNOTATION.lastApplied, ANNOTATION.stamp, ANNOTATION.abandoned, ANNOTATION.trial];
 
@@ -77,7 +60,7 @@ export function manifestOf(object: Manifest): Manifest {
 
 /** The users' own objects that would not be Ready even if every pod started, unless they are not Ready as it is. */
 export function obstacles(changes: Change[]): string[] {
-  const kinds: Kind[] = [Service, Configuration, Route, DomainMapping];
+  const kinds = kindsWhere(({ kind, writtenBy }) => writtenBy === "users" && kind !== Revision);
   return changes.flatMap(({ kind, before, after }) => {
     if (!after || !kinds.includes(kind) || controllerOf(after)) return [];
     const [was, ready] = [before && currentReadiness(before), currentReadiness(after)];

@@ -75,7 +75,7 @@ export async function render(inputs: Input[], { namespace, ...options }: RenderO
       .filter(({ trace }) => text.includes(trace))
       .map(({ name, what }) => `${what} is a placeholder; give your ${name} with -f.`),
     ...(tags.length > 0 ? [`tags are not resolved to digests: ${tags.join(", ")}.`] : []),
-    ...(options.profile.elsewhere.length > 0
+    ...(options.profile.dataPlane === "knative"
       ? ["what Knative's own autoscaler and ingress controller make is left out."]
       : []),
   ];

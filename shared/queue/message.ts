@@ -1,5 +1,6 @@
 import { z } from "zod";
-import { type Key, QUEUED_FUNCTION_NAMES } from "./keys.ts";
+import { QUEUED_FUNCTION_NAMES } from "../api/kinds.ts";
+import type { Key } from "./keys.ts";
 import { traceId } from "./trace.ts";
 
 export const clusterName = z.string().regex(/^[a-z]([-a-z0-9]{0,38}[a-z0-9])?$/);

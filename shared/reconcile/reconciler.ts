@@ -1,9 +1,12 @@
 import { Conditions, conditionOf, isObserved, isReady, READY, type Verdict, waiting } from "../api/conditions.ts";
+import type { ReconcilerName } from "../api/kinds.ts";
+import { KIND_TABLE } from "../api/kinds.ts";
+import { may, type Right } from "../api/permissions.ts";
 import type { Kind, KnativeResource } from "../api/schema.ts";
+import { resourceName } from "../api/schema.ts";
 import { ApiError, messageOf } from "../errors.ts";
-import { may, type QueuedFunction, READ_SETTINGS, RECORD_EVENTS, type Right } from "../function.ts";
+import { type QueuedFunction, READ_SETTINGS, RECORD_EVENTS } from "../function.ts";
 import { copyJson } from "../json.ts";
-import type { ReconcilerName } from "../queue/keys.ts";
 import { Brake } from "./brake.ts";
 import { ChildError } from "./child.ts";
 import { type EventNote, gist, type Pass } from "./pass.ts";
@@ -35,8 +38,8 @@ export interface Reconciler<T extends KnativeResource> {
   /** Removes what is left from a time when such an object was served here. */
   release?(pass: Pass, object: T): Promise<void>;
   reconcile(pass: Pass, object: T, draft: Draft<T>): Promise<void>;
-  /** What must be undone before the object may go. */
-  finalizer?: { name: string; finalize(pass: Pass, object: T): Promise<void> };
+  /** What must be undone before the object may go. The kind's row must ask for a finalizer. */
+  finalize?(pass: Pass, object: T): Promise<void>;
   /** One that the controller before knap may have added. It is removed, but never added. */
   inheritedFinalizer?: string;
   /** Events for a change of status. They are recorded once the change is stored, and so only once. */
@@ -45,7 +48,9 @@ export interface Reconciler<T extends KnativeResource> {
 
 /** Wraps a reconciler in all that every kind needs: the fetch, the finalizer and the one status write. */
 export function defineReconciler<T extends KnativeResource>(reconciler: Reconciler<T>): QueuedFunction {
-  const { name, kind, finalizer, inheritedFinalizer } = reconciler;
+  const { name, kind, inheritedFinalizer } = reconciler;
+  const finalizer = finalizerOf(name);
+  if (!finalizer !== !reconciler.finalize) throw new Error(`${name} needs both a finalizer and finalize(), or neither`);
   const rights: Right[] = [
     finalizer || inheritedFinalizer ? may(kind, "get", "update") : may(kind, "get"),
     { kind, verbs: ["update"], subresource: "status" },
@@ -70,28 +75,31 @@ export function defineReconciler<T extends KnativeResource>(reconciler: Reconcil
   };
 }
 
-async function finalize<T extends KnativeResource>(
-  pass: Pass,
-  { kind, finalizer, inheritedFinalizer }: Reconciler<T>,
-  object: T,
-): Promise<void> {
+function finalizerOf(name: ReconcilerName): string | undefined {
+  const { kind, finalizer } = KIND_TABLE[name];
+  return finalizer ? resourceName(kind) : undefined;
+}
+
+async function finalize<T extends KnativeResource>(pass: Pass, reconciler: Reconciler<T>, object: T): Promise<void> {
+  const { kind, inheritedFinalizer } = reconciler;
   const { finalizers = [] } = object.metadata;
-  const remaining = finalizers.filter((name) => name !== finalizer?.name && name !== inheritedFinalizer);
+  const remaining = finalizers.filter((name) => name !== finalizerOf(reconciler.name) && name !== inheritedFinalizer);
   if (remaining.length === finalizers.length) return;
-  await finalizer?.finalize(pass, object);
+  await reconciler.finalize?.(pass, object);
   await pass.api.update(kind, { ...object, metadata: { ...object.metadata, finalizers: remaining } });
 }
 
 async function withFinalizer<T extends KnativeResource>(
   pass: Pass,
-  { kind, finalizer }: Reconciler<T>,
+  { name, kind }: Reconciler<T>,
   object: T,
 ): Promise<T> {
   const { finalizers = [] } = object.metadata;
-  if (!finalizer || finalizers.includes(finalizer.name)) return object;
+  const finalizer = finalizerOf(name);
+  if (!finalizer || finalizers.includes(finalizer)) return object;
   return pass.api.update(kind, {
     ...object,
-    metadata: { ...object.metadata, finalizers: [...finalizers, finalizer.name] },
+    metadata: { ...object.metadata, finalizers: [...finalizers, finalizer] },
   });
 }
 

@@ -1,6 +1,6 @@
 import { Endpoints } from "../api/kubernetes.ts";
 import { ACTIVATOR_SERVICE, SYSTEM_NAMESPACE } from "../api/names.ts";
-import type { Right } from "../function.ts";
+import type { Right } from "../api/permissions.ts";
 import type { ClusterApi } from "../port.ts";
 
 export const SEE_ACTIVATOR: Right = { kind: Endpoints, verbs: ["get"], namespace: SYSTEM_NAMESPACE };

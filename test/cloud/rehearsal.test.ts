@@ -12,6 +12,7 @@ import { isReady } from "../../shared/api/conditions.ts";
 import { ClusterDomainClaim, DomainMapping } from "../../shared/api/domains.ts";
 import { HTTPRoute } from "../../shared/api/gateway.ts";
 import { VirtualService } from "../../shared/api/istio.ts";
+import { RECONCILERS } from "../../shared/api/kinds.ts";
 import {
   ConfigMap,
   CoreService,
@@ -26,7 +27,6 @@ import { SYSTEM_NAMESPACE } from "../../shared/api/names.ts";
 import { resourceName } from "../../shared/api/schema.ts";
 import { Service } from "../../shared/api/serving.ts";
 import { standalone } from "../../shared/profile.ts";
-import { RECONCILERS } from "../../shared/queue/keys.ts";
 import { messageFor } from "../../shared/queue/message.ts";
 import { MAX_ATTEMPTS } from "../../shared/queue/retry.ts";
 import { newTrace } from "../../shared/queue/trace.ts";

@@ -1,5 +1,6 @@
 import { QUEUED_FUNCTIONS } from "../../functions/catalog.ts";
 import { type HistoryEntry, MemoryCluster } from "../../infra/memory/cluster.ts";
+import { RECONCILERS } from "../../shared/api/kinds.ts";
 import { ConfigMap, Event } from "../../shared/api/kubernetes.ts";
 import type { Kind, Resource } from "../../shared/api/schema.ts";
 import { ApiError } from "../../shared/errors.ts";
@@ -7,7 +8,7 @@ import { SILENT } from "../../shared/log.ts";
 import type { ClusterApi } from "../../shared/port.ts";
 import { dropIn, type Profile, standalone } from "../../shared/profile.ts";
 import { dispatch } from "../../shared/queue/dispatch.ts";
-import { CONFIG_KEY, type Key, keyText, RECONCILERS, sweepKey } from "../../shared/queue/keys.ts";
+import { CONFIG_KEY, type Key, keyText, sweepKey } from "../../shared/queue/keys.ts";
 import { type Message, messageFor } from "../../shared/queue/message.ts";
 import { TRIGGERS } from "../../shared/triggers.ts";
 import { Agenda, MINUTE, SECOND } from "./agenda.ts";

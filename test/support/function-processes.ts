@@ -1,4 +1,4 @@
-import { QUEUED_FUNCTION_NAMES } from "../../shared/queue/keys.ts";
+import { QUEUED_FUNCTION_NAMES } from "../../shared/api/kinds.ts";
 import { inCheckout, startNode, type WatchedProcess } from "./node-process.ts";
 
 /** One function under the real Functions Framework, on a free port of the loopback interface. */

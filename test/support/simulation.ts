@@ -8,8 +8,9 @@ import { simulatedDeployments, simulatedEndpoints } from "../../infra/simulated/
 import { configureSimulatedGateway, simulatedGateway } from "../../infra/simulated/gateway.ts";
 import { simulatedKubelet } from "../../infra/simulated/kubelet.ts";
 import { runSimulators } from "../../infra/simulated/simulator.ts";
+import { RECONCILERS } from "../../shared/api/kinds.ts";
 import { standalone } from "../../shared/profile.ts";
-import { CONFIG_KEY, keyText, RECONCILERS } from "../../shared/queue/keys.ts";
+import { CONFIG_KEY, keyText } from "../../shared/queue/keys.ts";
 import { Pass } from "../../shared/reconcile/pass.ts";
 import { configMap, KINDS, kindName, NAMESPACE } from "./objects.ts";
 import { edit, quietLog } from "./table.ts";

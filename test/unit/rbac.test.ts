@@ -4,8 +4,8 @@ import { rightsByFunction } from "../../infra/catalog.ts";
 import { accountParts, policyRules, userRoleParts } from "../../infra/install/rbac.ts";
 import { runnerRights } from "../../infra/runner.ts";
 import { ConfigMap, CoreService } from "../../shared/api/kubernetes.ts";
+import { may } from "../../shared/api/permissions.ts";
 import { Service } from "../../shared/api/serving.ts";
-import { may } from "../../shared/function.ts";
 
 const byKind = (parts) => Object.fromEntries(parts.map(({ kind, object }) => [kind.kind, object]));
 

@@ -13,9 +13,10 @@ import { encode } from "../../../infra/google/pubsub.ts";
 import { listen } from "../../../infra/http/json-server.ts";
 import { KubernetesClient } from "../../../infra/kubernetes/client.ts";
 import { loadKubeconfig } from "../../../infra/kubernetes/kubeconfig.ts";
+import { KIND_TABLE, type ReconcilerName } from "../../../shared/api/kinds.ts";
 import type { Resource } from "../../../shared/api/schema.ts";
 import { dropIn } from "../../../shared/profile.ts";
-import { type Key, RECONCILED_KINDS, type ReconcilerName } from "../../../shared/queue/keys.ts";
+import type { Key } from "../../../shared/queue/keys.ts";
 import { messageFor } from "../../../shared/queue/message.ts";
 
 const inCheckout = (path: string): string => fileURLToPath(new URL(`../../../${path}`, import.meta.url));
@@ -94,7 +95,7 @@ export async function measureColdStarts(options: ColdStartOptions): Promise<Cold
 async function requireObjects(api: KubernetesClient, keys: ObjectKey[]): Promise<void> {
   try {
     for (const { kind, namespace, name } of keys) {
-      if (!(await api.get<Resource>(RECONCILED_KINDS[kind], namespace, name)))
+      if (!(await api.get<Resource>(KIND_TABLE[kind].kind, namespace, name)))
         throw new Error(`There is no ${kind} ${namespace}/${name}.`);
     }
   } finally {

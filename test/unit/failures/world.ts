@@ -7,9 +7,10 @@ import { simulatedDeployments, simulatedEndpoints } from "../../../infra/simulat
 import { configureSimulatedGateway, simulatedGateway } from "../../../infra/simulated/gateway.ts";
 import { simulatedKubelet } from "../../../infra/simulated/kubelet.ts";
 import { conditionOf } from "../../../shared/api/conditions.ts";
+import { RECONCILERS } from "../../../shared/api/kinds.ts";
 import { standalone } from "../../../shared/profile.ts";
 import { dispatch } from "../../../shared/queue/dispatch.ts";
-import { CONFIG_KEY, keyText, RECONCILERS, sweepKey } from "../../../shared/queue/keys.ts";
+import { CONFIG_KEY, keyText, sweepKey } from "../../../shared/queue/keys.ts";
 import { messageFor } from "../../../shared/queue/message.ts";
 import { keysFor, TRIGGERS } from "../../../shared/triggers.ts";
 import { activatorEndpoints, configMap, KINDS, kindName, NAMESPACE, NOW } from "../../support/objects.ts";
