@@ -1,5 +1,5 @@
 import type { QueuedFunctionName } from "../shared/api/kinds.ts";
-import type { QueuedFunction } from "../shared/function.ts";
+import type { QueuedFunction } from "../shared/reconcile/function.ts";
 import { admission } from "./admission/function.ts";
 import { audit } from "./audit/function.ts";
 import { config } from "./config/function.ts";

@@ -1,11 +1,11 @@
 // The entry point for the Functions Framework. FUNCTION_TARGET picks the one function that a process serves.
-import "../infra/cloud/jitless.ts";
+import "../infra/hosts/function/jitless.ts";
 import { http } from "@google-cloud/functions-framework";
-import { entryPoint } from "../infra/catalog.ts";
-import { handlersFromEnvironment } from "../infra/handlers.ts";
-import { tooLarge } from "../infra/http/json-server.ts";
-import { UserError } from "../shared/errors.ts";
-import { LIMITS } from "../shared/limits.ts";
+import { handlersFromEnvironment } from "../infra/hosts/function/handlers.ts";
+import { tooLarge } from "../infra/platform/http/json-server.ts";
+import { entryPoint } from "../infra/runtime/catalog.ts";
+import { UserError } from "../shared/util/errors.ts";
+import { LIMITS } from "../shared/util/limits.ts";
 import { catalog } from "./catalog.ts";
 
 try {

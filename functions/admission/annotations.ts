@@ -1,9 +1,9 @@
 import { ANNOTATION, spellings } from "../../shared/api/metadata.ts";
 import { type Problem, problem } from "../../shared/api/problems.ts";
-import { AUTOSCALING_PREFIX, HPA_CLASS, KPA_CLASS } from "../../shared/api/scale.ts";
-import type { StringMap } from "../../shared/json.ts";
-import type { AutoscalerSettings } from "../../shared/settings/autoscaler.ts";
-import { parseDecimal, parseDuration, parseInteger, parseQuantity } from "../../shared/text/numbers.ts";
+import type { AutoscalerSettings } from "../../shared/config/autoscaler.ts";
+import { AUTOSCALING_PREFIX, HPA_CLASS, KPA_CLASS } from "../../shared/serving/scale.ts";
+import type { StringMap } from "../../shared/util/json.ts";
+import { parseDecimal, parseDuration, parseInteger, parseQuantity } from "../../shared/util/text/numbers.ts";
 
 interface Rule {
   expected: string;

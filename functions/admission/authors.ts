@@ -2,7 +2,7 @@
 import { ANNOTATION } from "../../shared/api/metadata.ts";
 import { type Problem, problem } from "../../shared/api/problems.ts";
 import type { Resource } from "../../shared/api/schema.ts";
-import { definedEntries, sameJson, unlessEmpty } from "../../shared/json.ts";
+import { definedEntries, sameJson, unlessEmpty } from "../../shared/util/json.ts";
 import type { Submission } from "./policy.ts";
 
 type Specified = Resource & { spec?: unknown };

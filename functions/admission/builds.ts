@@ -1,14 +1,15 @@
 // knap creates a build with its own rights, so admission makes sure that the author has them too.
-import { SubjectAccessReview } from "../../shared/api/access.ts";
-import { BUILD, buildIn } from "../../shared/api/builds.ts";
+
 import { controllerOf } from "../../shared/api/metadata.ts";
 import { may, type Right } from "../../shared/api/permissions.ts";
 import { type Problem, problem } from "../../shared/api/problems.ts";
 import { groupOf, isKind, type Resource, resourceName } from "../../shared/api/schema.ts";
 import { type Configuration, type RevisionTemplate, Service } from "../../shared/api/serving.ts";
-import { definedEntries, sameJson, unlessEmpty } from "../../shared/json.ts";
-import type { ClusterApi } from "../../shared/port.ts";
-import type { KnapSettings } from "../../shared/settings/knap.ts";
+import type { KnapSettings } from "../../shared/config/knap.ts";
+import type { ClusterApi } from "../../shared/ports/cluster.ts";
+import { SubjectAccessReview } from "../../shared/serving/access.ts";
+import { BUILD, buildIn } from "../../shared/serving/builds.ts";
+import { definedEntries, sameJson, unlessEmpty } from "../../shared/util/json.ts";
 import type { Submission } from "./policy.ts";
 
 const PATH = `metadata.annotations.${BUILD.annotation}`;

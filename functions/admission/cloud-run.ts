@@ -1,10 +1,11 @@
 // Warnings for a manifest that was written for Cloud Run.
-import { CLOUD_RUN_INGRESS, CLOUD_RUN_PREFIX } from "../../shared/api/cloud-run.ts";
+
 import { LABEL } from "../../shared/api/metadata.ts";
 import { type Problem, problem } from "../../shared/api/problems.ts";
-import { AUTOSCALING_PREFIX } from "../../shared/api/scale.ts";
-import type { StringMap } from "../../shared/json.ts";
-import type { Profile } from "../../shared/profile.ts";
+import type { Profile } from "../../shared/config/profile.ts";
+import { CLOUD_RUN_INGRESS, CLOUD_RUN_PREFIX } from "../../shared/serving/cloud-run.ts";
+import { AUTOSCALING_PREFIX } from "../../shared/serving/scale.ts";
+import type { StringMap } from "../../shared/util/json.ts";
 import type { Holder } from "./known-keys.ts";
 
 /** Cloud Run and its clients write these. They ask for nothing. */

@@ -1,10 +1,10 @@
-import type { Decision } from "../../shared/admission.ts";
 import type { ConfigMap } from "../../shared/api/kubernetes.ts";
 import { type Problem, problem } from "../../shared/api/problems.ts";
-import { LIMITS } from "../../shared/limits.ts";
-import type { Reader } from "../../shared/settings/reader.ts";
-import { readConfig } from "../../shared/settings/settings.ts";
-import { crc32 } from "../../shared/text/checksum.ts";
+import type { Reader } from "../../shared/config/reader.ts";
+import { readConfig } from "../../shared/config/settings.ts";
+import type { Decision } from "../../shared/reconcile/admission.ts";
+import { LIMITS } from "../../shared/util/limits.ts";
+import { crc32 } from "../../shared/util/text/checksum.ts";
 import { nearest } from "./spelling.ts";
 
 export function checkConfigMap(configMap: ConfigMap, old: ConfigMap | undefined): Decision {

@@ -1,7 +1,7 @@
-import { defaultRevisionSpec, defaultServiceTraffic, defaultTraffic } from "../../shared/api/defaults.ts";
 import { controllerOf } from "../../shared/api/metadata.ts";
-import { normalTemplateMetadata } from "../../shared/api/normal-form.ts";
 import type { Configuration, Revision, RevisionTemplate, Route, Service } from "../../shared/api/serving.ts";
+import { defaultRevisionSpec, defaultServiceTraffic, defaultTraffic } from "../../shared/serving/defaults.ts";
+import { normalTemplateMetadata } from "../../shared/serving/normal-form.ts";
 import { signed } from "./authors.ts";
 import { templateWithBuildHash } from "./builds.ts";
 import type { Submission } from "./policy.ts";

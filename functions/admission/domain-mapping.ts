@@ -1,7 +1,7 @@
 import { DomainMapping } from "../../shared/api/domains.ts";
 import { isHostName } from "../../shared/api/names.ts";
 import { type Problem, problem, within } from "../../shared/api/problems.ts";
-import { required } from "../../shared/validation/rules.ts";
+import { required } from "../../shared/serving/validation/rules.ts";
 import { authorProblems, signed } from "./authors.ts";
 import { policy } from "./policy.ts";
 import { impossibleName, metadataWarnings } from "./warnings.ts";

@@ -1,17 +1,18 @@
 // What Kubernetes will say to a template's pods. As in Knative, only a dry run is refused for it.
-import { defaultRevisionSpec } from "../../shared/api/defaults.ts";
+
 import { Pod } from "../../shared/api/kubernetes.ts";
 import { LABEL } from "../../shared/api/metadata.ts";
 import { isDnsLabel, USER_PORT } from "../../shared/api/names.ts";
 import { type Container, type PodSpec, takesRequests } from "../../shared/api/pod.ts";
 import { describeProblems, type Problem, problem, within } from "../../shared/api/problems.ts";
 import type { Configuration, RevisionSpec } from "../../shared/api/serving.ts";
-import { ApiError } from "../../shared/errors.ts";
-import { ownField, sameJson } from "../../shared/json.ts";
-import type { ClusterApi } from "../../shared/port.ts";
-import { parseQuantity } from "../../shared/text/numbers.ts";
-import { negativeTimings } from "../../shared/validation/probes.ts";
-import { oneOf } from "../../shared/validation/rules.ts";
+import type { ClusterApi } from "../../shared/ports/cluster.ts";
+import { defaultRevisionSpec } from "../../shared/serving/defaults.ts";
+import { negativeTimings } from "../../shared/serving/validation/probes.ts";
+import { oneOf } from "../../shared/serving/validation/rules.ts";
+import { ApiError } from "../../shared/util/errors.ts";
+import { ownField, sameJson } from "../../shared/util/json.ts";
+import { parseQuantity } from "../../shared/util/text/numbers.ts";
 import type { Submission } from "./policy.ts";
 
 /** Refusals that say nothing about the pod. */

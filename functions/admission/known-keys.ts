@@ -1,6 +1,7 @@
 // The labels and annotations of Knative and knap, and where each has an effect.
-import { BUILD } from "../../shared/api/builds.ts";
+
 import { ANNOTATION, LABEL } from "../../shared/api/metadata.ts";
+import { BUILD } from "../../shared/serving/builds.ts";
 import { knativeSpellings, NETWORKING_ANNOTATIONS, SCALING_ANNOTATIONS, SIDECAR_ANNOTATIONS } from "./annotations.ts";
 
 /** A template counts as the Revision that is made from it. */

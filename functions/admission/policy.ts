@@ -1,9 +1,9 @@
-import type { User } from "../../shared/admission.ts";
 import type { Problem } from "../../shared/api/problems.ts";
 import type { Kind, Resource } from "../../shared/api/schema.ts";
-import type { ClusterApi } from "../../shared/port.ts";
-import type { Profile } from "../../shared/profile.ts";
-import type { Settings } from "../../shared/settings/settings.ts";
+import type { Profile } from "../../shared/config/profile.ts";
+import type { Settings } from "../../shared/config/settings.ts";
+import type { ClusterApi } from "../../shared/ports/cluster.ts";
+import type { User } from "../../shared/reconcile/admission.ts";
 
 /** A create, or with `old` an update. */
 export interface Submission<T> {

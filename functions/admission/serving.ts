@@ -1,7 +1,7 @@
 // The policies of Service, Configuration, Route and Revision.
 import type { Problem } from "../../shared/api/problems.ts";
 import { Configuration, Revision, Route, Service } from "../../shared/api/serving.ts";
-import type { ClusterApi } from "../../shared/port.ts";
+import type { ClusterApi } from "../../shared/ports/cluster.ts";
 import { authorProblems } from "./authors.ts";
 import { buildProblems } from "./builds.ts";
 import { defaultConfiguration, defaultRevision, defaultRoute, defaultService } from "./defaulting.ts";

@@ -1,21 +1,21 @@
+import { LABEL } from "../../shared/api/metadata.ts";
+import { isServiceName } from "../../shared/api/names.ts";
+import { type Problem, problem, within } from "../../shared/api/problems.ts";
+import type { ObjectMeta, Resource } from "../../shared/api/schema.ts";
+import type { Configuration, Revision, RevisionTemplate, Route, Service } from "../../shared/api/serving.ts";
+import { trafficProblems } from "../../shared/api/traffic.ts";
+import type { Settings } from "../../shared/config/settings.ts";
 import {
   defaultRevisionSpec,
   defaultServiceTraffic,
   defaultTraffic,
   sameRevisionSpec,
-} from "../../shared/api/defaults.ts";
-import { LABEL } from "../../shared/api/metadata.ts";
-import { sameNamedSpec } from "../../shared/api/named-spec.ts";
-import { isServiceName } from "../../shared/api/names.ts";
-import { normalTemplateMetadata } from "../../shared/api/normal-form.ts";
-import { type Problem, problem, within } from "../../shared/api/problems.ts";
-import { looksRestored } from "../../shared/api/restore.ts";
-import type { ObjectMeta, Resource } from "../../shared/api/schema.ts";
-import type { Configuration, Revision, RevisionTemplate, Route, Service } from "../../shared/api/serving.ts";
-import { trafficProblems } from "../../shared/api/traffic.ts";
-import { sameJson } from "../../shared/json.ts";
-import type { Settings } from "../../shared/settings/settings.ts";
-import { revisionSpecProblems } from "../../shared/validation/revision-spec.ts";
+} from "../../shared/serving/defaults.ts";
+import { sameNamedSpec } from "../../shared/serving/named-spec.ts";
+import { normalTemplateMetadata } from "../../shared/serving/normal-form.ts";
+import { looksRestored } from "../../shared/serving/restore.ts";
+import { revisionSpecProblems } from "../../shared/serving/validation/revision-spec.ts";
+import { sameJson } from "../../shared/util/json.ts";
 import { ownAnnotationProblems, rolloutProblems, scalingProblems, templateAnnotationProblems } from "./annotations.ts";
 import { authorProblems } from "./authors.ts";
 

@@ -1,14 +1,15 @@
 // What Knative accepts in silence, although it cannot be what the author meant.
-import { hasInternalIngress } from "../../shared/api/cloud-run.ts";
+
 import { LABEL } from "../../shared/api/metadata.ts";
 import { CLUSTER_LOCAL_DOMAIN, isHostName, isServiceName } from "../../shared/api/names.ts";
 import type { Container, PodSpec } from "../../shared/api/pod.ts";
 import { type Problem, problem, within } from "../../shared/api/problems.ts";
-import { IF_RESTORED, looksRestored } from "../../shared/api/restore.ts";
 import type { ObjectMeta } from "../../shared/api/schema.ts";
 import type { Configuration, Revision, Route } from "../../shared/api/serving.ts";
-import { matchesLabels } from "../../shared/json.ts";
-import type { Profile } from "../../shared/profile.ts";
+import type { Profile } from "../../shared/config/profile.ts";
+import { hasInternalIngress } from "../../shared/serving/cloud-run.ts";
+import { IF_RESTORED, looksRestored } from "../../shared/serving/restore.ts";
+import { matchesLabels } from "../../shared/util/json.ts";
 import { cloudRunWarnings } from "./cloud-run.ts";
 import { podWarnings } from "./dry-run.ts";
 import { canonicalKey, type Holder, PLACES, type Place, WRITTEN_BY_CONTROLLERS } from "./known-keys.ts";

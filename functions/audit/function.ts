@@ -1,7 +1,7 @@
 import { z } from "zod";
 import { describeProblems, schemaProblems } from "../../shared/api/problems.ts";
-import { AUDIT_RIGHTS, type AuditedCall, type AuditFunction, deliveriesForCall } from "../../shared/audit.ts";
-import { UnusableMessage } from "../../shared/errors.ts";
+import { AUDIT_RIGHTS, type AuditedCall, type AuditFunction, deliveriesForCall } from "../../shared/events/audit.ts";
+import { UnusableMessage } from "../../shared/util/errors.ts";
 
 const logEntry = z.object({
   labels: z.record(z.string(), z.string()).default({}),

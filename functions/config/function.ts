@@ -1,15 +1,15 @@
-import { CONTROLLER_RUNS, knativeControllerRuns } from "../../shared/api/knative.ts";
 import { ConfigMap, Deployment } from "../../shared/api/kubernetes.ts";
 import { SYSTEM_NAMESPACE } from "../../shared/api/names.ts";
-import { type QueuedFunction, RECORD_EVENTS } from "../../shared/function.ts";
-import { sameJson } from "../../shared/json.ts";
 import {
   decodeSnapshot,
   encodeSnapshot,
   nextSnapshot,
   readConfigMaps,
   SNAPSHOT_NAME,
-} from "../../shared/settings/snapshot.ts";
+} from "../../shared/config/snapshot.ts";
+import { type QueuedFunction, RECORD_EVENTS } from "../../shared/reconcile/function.ts";
+import { CONTROLLER_RUNS, knativeControllerRuns } from "../../shared/serving/knative-controller.ts";
+import { sameJson } from "../../shared/util/json.ts";
 
 /** Stores the last good version of every `config-*` ConfigMap. The event of that write wakes whatever depends on them. */
 export const config: QueuedFunction = {

@@ -1,10 +1,10 @@
-import { BUILD, type BuildReference, buildIn } from "../../shared/api/builds.ts";
 import { failed, READY } from "../../shared/api/conditions.ts";
 import { childMetadata } from "../../shared/api/metadata.ts";
 import { childName } from "../../shared/api/names.ts";
 import { Configuration } from "../../shared/api/serving.ts";
 import { ChildError, createChild, requireOwnership } from "../../shared/reconcile/child.ts";
 import type { Pass } from "../../shared/reconcile/pass.ts";
+import { BUILD, type BuildReference, buildIn } from "../../shared/serving/builds.ts";
 
 /** The build for a Revision that is about to be made, if one is asked for. Any with the same hash will do. */
 export async function ensureBuild(pass: Pass, configuration: Configuration): Promise<BuildReference | undefined> {

@@ -1,7 +1,7 @@
 import { ANNOTATION, createdAt } from "../../shared/api/metadata.ts";
-import { routingState, routingStateSince } from "../../shared/api/revisions.ts";
 import type { Revision, Route } from "../../shared/api/serving.ts";
-import type { GcSettings } from "../../shared/settings/gc.ts";
+import type { GcSettings } from "../../shared/config/gc.ts";
+import { routingState, routingStateSince } from "../../shared/serving/revisions.ts";
 
 export interface Collection {
   doomed: Revision[];

@@ -1,8 +1,8 @@
 import { conditionOf, failed, isReady, satisfied, type Verdict, waiting } from "../../shared/api/conditions.ts";
-import { generationOf } from "../../shared/api/revisions.ts";
 import type { Configuration, Revision } from "../../shared/api/serving.ts";
-import { definedEntries, unlessEmpty } from "../../shared/json.ts";
 import type { EventNote } from "../../shared/reconcile/pass.ts";
+import { generationOf } from "../../shared/serving/revisions.ts";
+import { definedEntries, unlessEmpty } from "../../shared/util/json.ts";
 
 type Status = NonNullable<Configuration["status"]>;
 

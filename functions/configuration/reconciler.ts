@@ -1,8 +1,6 @@
 import { failed, READY } from "../../shared/api/conditions.ts";
 import { createdAt, isControlledBy, LABEL } from "../../shared/api/metadata.ts";
 import { may } from "../../shared/api/permissions.ts";
-import { awaitedAdoption, revisionNumber } from "../../shared/api/restore.ts";
-import { generationOf, nameConflict } from "../../shared/api/revisions.ts";
 import { Configuration, Revision, Route, Service } from "../../shared/api/serving.ts";
 import {
   ChildError,
@@ -14,6 +12,8 @@ import {
 } from "../../shared/reconcile/child.ts";
 import type { Pass } from "../../shared/reconcile/pass.ts";
 import { defineReconciler } from "../../shared/reconcile/reconciler.ts";
+import { awaitedAdoption, revisionNumber } from "../../shared/serving/restore.ts";
+import { generationOf, nameConflict } from "../../shared/serving/revisions.ts";
 import { ensureBuild } from "./build.ts";
 import { planCollection, revisionsNamedBy } from "./collection.ts";
 import { readinessFrom, reportLatestReady, transitions } from "./latest.ts";

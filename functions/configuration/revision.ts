@@ -1,11 +1,11 @@
-import { BUILD, type BuildReference } from "../../shared/api/builds.ts";
-import { defaultRevisionSpec } from "../../shared/api/defaults.ts";
 import { ANNOTATION, childMetadata, LABEL, timestamp } from "../../shared/api/metadata.ts";
 import { childName } from "../../shared/api/names.ts";
-import { revisionNumber } from "../../shared/api/restore.ts";
 import type { Configuration, Revision } from "../../shared/api/serving.ts";
-import { definedEntries } from "../../shared/json.ts";
-import type { Settings } from "../../shared/settings/settings.ts";
+import type { Settings } from "../../shared/config/settings.ts";
+import { BUILD, type BuildReference } from "../../shared/serving/builds.ts";
+import { defaultRevisionSpec } from "../../shared/serving/defaults.ts";
+import { revisionNumber } from "../../shared/serving/restore.ts";
+import { definedEntries } from "../../shared/util/json.ts";
 
 /** Fixed for each generation, so that two passes at once cannot make two Revisions. */
 export function revisionName(configuration: Configuration): string {

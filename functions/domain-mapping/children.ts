@@ -1,11 +1,11 @@
 import type { Certificate, DomainMapping } from "../../shared/api/domains.ts";
-import { certificateAnnotations, httpOption, ingressAnnotations } from "../../shared/api/exposure.ts";
 import type { Ingress } from "../../shared/api/internal.ts";
 import { childMetadata, LABEL } from "../../shared/api/metadata.ts";
 import { childName } from "../../shared/api/names.ts";
-import { definedEntries } from "../../shared/json.ts";
+import type { NetworkSettings } from "../../shared/config/networking.ts";
 import { FOR_EXTERNAL_DOMAIN, type Protection } from "../../shared/reconcile/certificate.ts";
-import type { NetworkSettings } from "../../shared/settings/networking.ts";
+import { certificateAnnotations, httpOption, ingressAnnotations } from "../../shared/serving/exposure.ts";
+import { definedEntries } from "../../shared/util/json.ts";
 import type { Target } from "./target.ts";
 
 /** Of both the Ingress and the Certificate. */

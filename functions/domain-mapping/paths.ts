@@ -4,7 +4,7 @@ import { Ingress, type IngressPath, REVISION_UID_HEADER, revisionHeaders } from 
 import type { CoreService } from "../../shared/api/kubernetes.ts";
 import { LABEL } from "../../shared/api/metadata.ts";
 import { CLUSTER_LOCAL_DOMAIN } from "../../shared/api/names.ts";
-import type { ClusterApi } from "../../shared/port.ts";
+import type { ClusterApi } from "../../shared/ports/cluster.ts";
 
 const ORIGINAL_HOST = "K-Original-Host";
 

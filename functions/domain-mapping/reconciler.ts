@@ -1,10 +1,9 @@
 import { currentReadiness, failed, satisfied } from "../../shared/api/conditions.ts";
 import { Certificate, ClusterDomainClaim, DomainMapping } from "../../shared/api/domains.ts";
-import { httpOptionProblem, wantsCertificates } from "../../shared/api/exposure.ts";
 import { Ingress } from "../../shared/api/internal.ts";
 import { isControlledBy, LABEL } from "../../shared/api/metadata.ts";
 import { may } from "../../shared/api/permissions.ts";
-import { sameJson } from "../../shared/json.ts";
+import type { NetworkSettings } from "../../shared/config/networking.ts";
 import {
   certificateRules,
   ensureCertificate,
@@ -16,7 +15,8 @@ import { applyChild } from "../../shared/reconcile/child.ts";
 import { awaitsIngress, ingressPending, ingressRules } from "../../shared/reconcile/ingress.ts";
 import type { Pass } from "../../shared/reconcile/pass.ts";
 import { defineReconciler } from "../../shared/reconcile/reconciler.ts";
-import type { NetworkSettings } from "../../shared/settings/networking.ts";
+import { httpOptionProblem, wantsCertificates } from "../../shared/serving/exposure.ts";
+import { sameJson } from "../../shared/util/json.ts";
 import { buildCertificate, buildIngress, childNameOf, withPathsOf } from "./children.ts";
 import { claimDomain, releaseDomain } from "./claim.ts";
 import { resolveTarget, TARGET_KINDS } from "./target.ts";

@@ -1,15 +1,15 @@
 import { failed, type Verdict } from "../../shared/api/conditions.ts";
 import type { DomainMapping } from "../../shared/api/domains.ts";
-import { ingressAnnotations } from "../../shared/api/exposure.ts";
 import type { IngressPath } from "../../shared/api/internal.ts";
 import { CoreService } from "../../shared/api/kubernetes.ts";
 import { ANNOTATION, controllerOf, LABEL } from "../../shared/api/metadata.ts";
 import { isServiceName } from "../../shared/api/names.ts";
 import { groupOf, isKind, type Kind } from "../../shared/api/schema.ts";
 import { Route, Service } from "../../shared/api/serving.ts";
-import type { ClusterApi } from "../../shared/port.ts";
+import { GATEWAY_API_CLASS } from "../../shared/config/networking.ts";
+import type { ClusterApi } from "../../shared/ports/cluster.ts";
 import type { Pass } from "../../shared/reconcile/pass.ts";
-import { GATEWAY_API_CLASS } from "../../shared/settings/networking.ts";
+import { ingressAnnotations } from "../../shared/serving/exposure.ts";
 import { pathsOfRoute, pathThroughGateway, pathToService } from "./paths.ts";
 
 export const TARGET_KINDS: Kind<Pick<Route, "metadata" | "status">>[] = [Service, Route, CoreService];

@@ -10,8 +10,8 @@ import {
 import { CLUSTER_LOCAL_DOMAIN } from "../../shared/api/names.ts";
 import { groupOf } from "../../shared/api/schema.ts";
 import type { Site } from "../../shared/api/sites.ts";
-import { omitKeys, ownField, type StringMap, unlessEmpty } from "../../shared/json.ts";
-import type { GatewayEntry } from "../../shared/settings/networking.ts";
+import type { GatewayEntry } from "../../shared/config/networking.ts";
+import { omitKeys, ownField, type StringMap, unlessEmpty } from "../../shared/util/json.ts";
 import { metadataFor, weightOf } from "./children.ts";
 import type { Provider } from "./provider.ts";
 

@@ -2,11 +2,11 @@ import type { Verdict } from "../../shared/api/conditions.ts";
 import { type GatewayProbe, HASH_HEADER, isProbed, PROBE_ANNOTATION, PROBING } from "../../shared/api/gateway-probe.ts";
 import type { Ingress } from "../../shared/api/internal.ts";
 import type { Side, Site } from "../../shared/api/sites.ts";
-import { shortHash } from "../../shared/json.ts";
+import type { Settings } from "../../shared/config/settings.ts";
 import type { Pass } from "../../shared/reconcile/pass.ts";
 import type { Draft } from "../../shared/reconcile/reconciler.ts";
-import { hasActivator } from "../../shared/scaling/activator.ts";
-import type { Settings } from "../../shared/settings/settings.ts";
+import { hasActivator } from "../../shared/serving/scaling/activator.ts";
+import { shortHash } from "../../shared/util/json.ts";
 import type { Provider } from "./provider.ts";
 
 /** Undefined if there is nothing to probe. */

@@ -4,7 +4,7 @@ import type { Ingress } from "../../shared/api/internal.ts";
 import { SYSTEM_NAMESPACE } from "../../shared/api/names.ts";
 import type { Kind, Resource } from "../../shared/api/schema.ts";
 import type { Side, Site } from "../../shared/api/sites.ts";
-import type { Settings } from "../../shared/settings/settings.ts";
+import type { Settings } from "../../shared/config/settings.ts";
 
 export type LoadBalancer = NonNullable<Ingress["status"]>["publicLoadBalancer"];
 

@@ -3,8 +3,8 @@ import type { Ingress, IngressPath } from "../../shared/api/internal.ts";
 import { VirtualService } from "../../shared/api/istio.ts";
 import { CLUSTER_LOCAL_DOMAIN, SYSTEM_NAMESPACE } from "../../shared/api/names.ts";
 import type { Site } from "../../shared/api/sites.ts";
-import { type StringMap, unlessEmpty } from "../../shared/json.ts";
-import { gatewaysFor, type IstioGateway } from "../../shared/settings/istio.ts";
+import { gatewaysFor, type IstioGateway } from "../../shared/config/istio.ts";
+import { type StringMap, unlessEmpty } from "../../shared/util/json.ts";
 import { metadataFor, weightOf } from "./children.ts";
 import type { Provider } from "./provider.ts";
 

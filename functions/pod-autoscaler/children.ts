@@ -1,10 +1,10 @@
 import { PodAutoscaler, ServerlessService } from "../../shared/api/internal.ts";
 import { Deployment, HorizontalPodAutoscaler } from "../../shared/api/kubernetes.ts";
 import { childMetadata, heritableAnnotations } from "../../shared/api/metadata.ts";
-import { AUTOSCALING_PREFIX, LARGEST_SCALE } from "../../shared/api/scale.ts";
 import type { ChildRules } from "../../shared/reconcile/child.ts";
-import { annotatedTarget, annotatedWindow } from "../../shared/scaling/policy.ts";
-import { canonicalQuantity } from "../../shared/text/numbers.ts";
+import { AUTOSCALING_PREFIX, LARGEST_SCALE } from "../../shared/serving/scale.ts";
+import { annotatedTarget, annotatedWindow } from "../../shared/serving/scaling/policy.ts";
+import { canonicalQuantity } from "../../shared/util/text/numbers.ts";
 import type { Terms } from "./scale.ts";
 
 const METRIC = `${AUTOSCALING_PREFIX}metric`;

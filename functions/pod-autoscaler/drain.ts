@@ -2,9 +2,9 @@
 import { conditionOf } from "../../shared/api/conditions.ts";
 import { type Deployment, Pod } from "../../shared/api/kubernetes.ts";
 import { ANNOTATION, createdAt, timestamp } from "../../shared/api/metadata.ts";
-import { omitKeys, type StringMap } from "../../shared/json.ts";
 import type { Pass } from "../../shared/reconcile/pass.ts";
-import type { Reading } from "../../shared/scaling/meter.ts";
+import type { Reading } from "../../shared/serving/scaling/meter.ts";
+import { omitKeys, type StringMap } from "../../shared/util/json.ts";
 
 const DELETION_COST = "controller.kubernetes.io/pod-deletion-cost";
 const LOWEST_COST = String(-(2 ** 31) + 1);

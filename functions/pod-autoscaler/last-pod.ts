@@ -1,8 +1,8 @@
 // When a Revision's last pod may go. Every time here comes from a stored timestamp.
 import { conditionOf, isObserved } from "../../shared/api/conditions.ts";
 import { type PodAutoscaler, type ServerlessService, VIA_ACTIVATOR } from "../../shared/api/internal.ts";
-import { annotatedDuration } from "../../shared/scaling/policy.ts";
-import type { AutoscalerSettings } from "../../shared/settings/autoscaler.ts";
+import type { AutoscalerSettings } from "../../shared/config/autoscaler.ts";
+import { annotatedDuration } from "../../shared/serving/scaling/policy.ts";
 import { TIMED_OUT } from "./scale.ts";
 
 const NEVER = Number.POSITIVE_INFINITY;

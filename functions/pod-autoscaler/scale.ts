@@ -1,9 +1,9 @@
 import { failed, satisfied, type Verdict, waiting } from "../../shared/api/conditions.ts";
 import type { PodAutoscaler } from "../../shared/api/internal.ts";
 import { ANNOTATION } from "../../shared/api/metadata.ts";
-import { HPA_CLASS, type ScaleBounds, scaleBounds, scalerClass } from "../../shared/api/scale.ts";
-import type { PodCounts } from "../../shared/scaling/decider.ts";
-import type { AutoscalerSettings } from "../../shared/settings/autoscaler.ts";
+import type { AutoscalerSettings } from "../../shared/config/autoscaler.ts";
+import { HPA_CLASS, type ScaleBounds, scaleBounds, scalerClass } from "../../shared/serving/scale.ts";
+import type { PodCounts } from "../../shared/serving/scaling/decider.ts";
 
 /** What a PodAutoscaler asks for, whatever the load. */
 export interface Terms {

@@ -1,7 +1,7 @@
 // A Revision that has worked may fail to start again. Its pods then go, and only this condition remembers why.
 import { type Conditions, failed, type Verdict } from "../../shared/api/conditions.ts";
-import { ACTIVATION } from "../../shared/api/revisions.ts";
-import type { Cause, Diagnosis } from "../../shared/diagnosis.ts";
+import type { Cause, Diagnosis } from "../../shared/serving/diagnosis.ts";
+import { ACTIVATION } from "../../shared/serving/revisions.ts";
 import type { Rollout } from "./rollout.ts";
 import { steadyImageFailure } from "./status.ts";
 

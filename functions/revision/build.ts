@@ -1,8 +1,8 @@
 import { z } from "zod";
-import type { BuildReference } from "../../shared/api/builds.ts";
 import { failed, satisfied, type Verdict, waiting } from "../../shared/api/conditions.ts";
 import { condition, isKind } from "../../shared/api/schema.ts";
 import type { Pass } from "../../shared/reconcile/pass.ts";
+import type { BuildReference } from "../../shared/serving/builds.ts";
 
 /** A build may be of any kind, so nothing watches it. */
 const LOOK_EVERY_MS = 5000;

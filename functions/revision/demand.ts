@@ -2,10 +2,10 @@
 import { conditionOf } from "../../shared/api/conditions.ts";
 import type { PodAutoscaler } from "../../shared/api/internal.ts";
 import { ANNOTATION } from "../../shared/api/metadata.ts";
-import { routingState, routingStateSince } from "../../shared/api/revisions.ts";
 import type { Revision } from "../../shared/api/serving.ts";
-import type { Diagnosis } from "../../shared/diagnosis.ts";
 import type { Pass } from "../../shared/reconcile/pass.ts";
+import type { Diagnosis } from "../../shared/serving/diagnosis.ts";
+import { routingState, routingStateSince } from "../../shared/serving/revisions.ts";
 import type { Rollout } from "./rollout.ts";
 import type { Standing } from "./succession.ts";
 

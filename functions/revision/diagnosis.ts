@@ -1,6 +1,6 @@
 import type { Deployment, Pod } from "../../shared/api/kubernetes.ts";
-import { type Diagnosis, diagnosePods, unreadyPods } from "../../shared/diagnosis.ts";
 import type { Pass } from "../../shared/reconcile/pass.ts";
+import { type Diagnosis, diagnosePods, unreadyPods } from "../../shared/serving/diagnosis.ts";
 import { warningsAbout } from "./pod-events.ts";
 
 export async function diagnose(pass: Pass, deployment: Deployment, pods: Pod[]): Promise<Diagnosis> {

@@ -1,9 +1,9 @@
 import type { Container } from "../../shared/api/pod.ts";
 import type { Revision } from "../../shared/api/serving.ts";
-import { unlessEmpty } from "../../shared/json.ts";
+import { GOOGLE_REGISTRY, RegistryError } from "../../shared/ports/registry.ts";
 import type { Pass } from "../../shared/reconcile/pass.ts";
-import { GOOGLE_REGISTRY, RegistryError } from "../../shared/registry.ts";
-import { canonicalRegistry, canonicalRepository, parseImageReference } from "../../shared/text/image.ts";
+import { unlessEmpty } from "../../shared/util/json.ts";
+import { canonicalRegistry, canonicalRepository, parseImageReference } from "../../shared/util/text/image.ts";
 import { credentialsFor, type Login, readLogins } from "./pull-secrets.ts";
 
 type Status = NonNullable<Revision["status"]>;

@@ -1,7 +1,7 @@
 import { type Container, type PodSpec, servingContainer } from "../../shared/api/pod.ts";
-import type { StringMap } from "../../shared/json.ts";
-import type { HelperResources } from "../../shared/settings/knap.ts";
-import { parseQuantity } from "../../shared/text/numbers.ts";
+import type { HelperResources } from "../../shared/config/knap.ts";
+import type { StringMap } from "../../shared/util/json.ts";
+import { parseQuantity } from "../../shared/util/text/numbers.ts";
 
 const REQUESTS = { cpu: "10m", memory: "8Mi", "ephemeral-storage": "1Mi" };
 /** The container runtime's own work at the start counts against these, and needs more than the helper does. */

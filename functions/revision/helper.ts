@@ -1,9 +1,9 @@
 // The pod of `standalone`: requests go to the user's own port, and a helper holds back SIGTERM until they are done.
 import { HELPER_NAME, HELPER_PORT, isPrompt } from "../../shared/api/helper.ts";
 import { type Container, type PodSpec, servingContainer } from "../../shared/api/pod.ts";
-import { protocolOf } from "../../shared/api/revisions.ts";
 import type { Revision } from "../../shared/api/serving.ts";
-import type { Settings } from "../../shared/settings/settings.ts";
+import type { Settings } from "../../shared/config/settings.ts";
+import { protocolOf } from "../../shared/serving/revisions.ts";
 import { helperResources } from "./helper-resources.ts";
 import {
   ANSWER,

@@ -2,9 +2,9 @@
 import { conditionOf } from "../../shared/api/conditions.ts";
 import { Event, type Pod } from "../../shared/api/kubernetes.ts";
 import { createdAt } from "../../shared/api/metadata.ts";
-import { newestFirst } from "../../shared/diagnosis.ts";
-import { messageOf } from "../../shared/errors.ts";
 import type { Pass } from "../../shared/reconcile/pass.ts";
+import { newestFirst } from "../../shared/serving/diagnosis.ts";
+import { messageOf } from "../../shared/util/errors.ts";
 import { nextDoubling } from "./back-off.ts";
 
 /** Most pods are ready sooner than this, and their Events are never read. */

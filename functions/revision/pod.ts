@@ -2,9 +2,9 @@ import { LABEL } from "../../shared/api/metadata.ts";
 import { USER_PORT } from "../../shared/api/names.ts";
 import { type Container, type PodSpec, servingContainer } from "../../shared/api/pod.ts";
 import type { Revision } from "../../shared/api/serving.ts";
-import { matchesLabels } from "../../shared/json.ts";
-import type { Profile } from "../../shared/profile.ts";
-import type { Settings } from "../../shared/settings/settings.ts";
+import type { Profile } from "../../shared/config/profile.ts";
+import type { Settings } from "../../shared/config/settings.ts";
+import { matchesLabels } from "../../shared/util/json.ts";
 import { withHelper } from "./helper.ts";
 import { withSidecar } from "./sidecar.ts";
 

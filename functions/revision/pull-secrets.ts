@@ -1,10 +1,10 @@
 import { z } from "zod";
 import { Secret, ServiceAccount } from "../../shared/api/kubernetes.ts";
 import type { Revision } from "../../shared/api/serving.ts";
-import type { ClusterApi } from "../../shared/port.ts";
-import type { RegistryCredential } from "../../shared/registry.ts";
-import { canonicalRegistry } from "../../shared/text/image.ts";
-import { parseJson } from "../../shared/text/json.ts";
+import type { ClusterApi } from "../../shared/ports/cluster.ts";
+import type { RegistryCredential } from "../../shared/ports/registry.ts";
+import { canonicalRegistry } from "../../shared/util/text/image.ts";
+import { parseJson } from "../../shared/util/text/json.ts";
 
 const entries = z.record(
   z.string(),

@@ -2,12 +2,12 @@
 import { z } from "zod";
 import { type Conditions, conditionOf, READY } from "../../shared/api/conditions.ts";
 import { ANNOTATION, timestamp } from "../../shared/api/metadata.ts";
-import { routingState, routingStateSince } from "../../shared/api/revisions.ts";
 import type { Revision } from "../../shared/api/serving.ts";
-import { omitKeys, unlessEmpty } from "../../shared/json.ts";
 import type { Pass } from "../../shared/reconcile/pass.ts";
 import type { Draft } from "../../shared/reconcile/reconciler.ts";
-import { parseJson } from "../../shared/text/json.ts";
+import { routingState, routingStateSince } from "../../shared/serving/revisions.ts";
+import { omitKeys, unlessEmpty } from "../../shared/util/json.ts";
+import { parseJson } from "../../shared/util/text/json.ts";
 import type { Rollout } from "./rollout.ts";
 import type { Standing } from "./succession.ts";
 

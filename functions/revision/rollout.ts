@@ -2,8 +2,8 @@ import { conditionOf } from "../../shared/api/conditions.ts";
 import type { PodAutoscaler } from "../../shared/api/internal.ts";
 import type { Deployment } from "../../shared/api/kubernetes.ts";
 import { createdAt } from "../../shared/api/metadata.ts";
-import { routingState, routingStateSince } from "../../shared/api/revisions.ts";
 import type { Revision } from "../../shared/api/serving.ts";
+import { routingState, routingStateSince } from "../../shared/serving/revisions.ts";
 import { retriedAt } from "./retries.ts";
 
 /** What a pass has seen of a Revision's pods. */

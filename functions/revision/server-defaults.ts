@@ -2,7 +2,7 @@
 // Anything missed here costs one dry run and one stamp, not a loop.
 import type { Deployment } from "../../shared/api/kubernetes.ts";
 import { type Container, PROBE_FIELDS, type Probe, type Volume } from "../../shared/api/pod.ts";
-import { parseImageReference } from "../../shared/text/image.ts";
+import { parseImageReference } from "../../shared/util/text/image.ts";
 
 type TemplateSpec = NonNullable<NonNullable<Deployment["spec"]["template"]>["spec"]>;
 

@@ -1,10 +1,10 @@
 import { findAnnotation } from "../../shared/api/metadata.ts";
 import type { Container } from "../../shared/api/pod.ts";
 import type { Revision } from "../../shared/api/serving.ts";
-import { definedEntries, type StringMap, unlessEmpty } from "../../shared/json.ts";
-import { SIDECAR_RESOURCES } from "../../shared/settings/deployment.ts";
-import type { Settings } from "../../shared/settings/settings.ts";
-import { canonicalQuantity, parseDecimal, parseQuantity } from "../../shared/text/numbers.ts";
+import { SIDECAR_RESOURCES } from "../../shared/config/deployment.ts";
+import type { Settings } from "../../shared/config/settings.ts";
+import { definedEntries, type StringMap, unlessEmpty } from "../../shared/util/json.ts";
+import { canonicalQuantity, parseDecimal, parseQuantity } from "../../shared/util/text/numbers.ts";
 
 const PREFIX = "queue.sidecar.serving.knative.dev/";
 

@@ -1,6 +1,6 @@
 import type { Container, PodSpec, Volume } from "../../shared/api/pod.ts";
 import type { Revision } from "../../shared/api/serving.ts";
-import type { Settings } from "../../shared/settings/settings.ts";
+import type { Settings } from "../../shared/config/settings.ts";
 
 interface MountedVolume {
   volume: Volume & { downwardAPI?: object };

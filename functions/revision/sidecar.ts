@@ -3,7 +3,6 @@
 import { controllerOf, LABEL } from "../../shared/api/metadata.ts";
 import { SYSTEM_NAMESPACE } from "../../shared/api/names.ts";
 import { type Container, type PodSpec, type Probe, servingContainer } from "../../shared/api/pod.ts";
-import { protocolOf } from "../../shared/api/revisions.ts";
 import type { Revision } from "../../shared/api/serving.ts";
 import {
   SIDECAR_ADMIN_PORT,
@@ -12,7 +11,8 @@ import {
   SIDECAR_TLS_PORT,
   sidecarPort,
 } from "../../shared/api/sidecar.ts";
-import type { Settings } from "../../shared/settings/settings.ts";
+import type { Settings } from "../../shared/config/settings.ts";
+import { protocolOf } from "../../shared/serving/revisions.ts";
 import { aimedAt, probeForSidecar } from "./probes.ts";
 import { sidecarResources } from "./sidecar-resources.ts";
 import { fromField, sidecarVolumes, withVarLog } from "./sidecar-volumes.ts";

@@ -1,6 +1,6 @@
 import { type Conditions, failed, satisfied, type Verdict, waiting } from "../../shared/api/conditions.ts";
 import type { PodAutoscaler } from "../../shared/api/internal.ts";
-import { type Diagnosis, IMAGE_FAILURES } from "../../shared/diagnosis.ts";
+import { type Diagnosis, IMAGE_FAILURES } from "../../shared/serving/diagnosis.ts";
 import { isAbandoned } from "./demand.ts";
 import type { Rollout } from "./rollout.ts";
 

@@ -1,9 +1,9 @@
 import { isObserved } from "../../shared/api/conditions.ts";
 import { controllerOf, isControlledBy } from "../../shared/api/metadata.ts";
-import { revisionNumber } from "../../shared/api/restore.ts";
-import { generationOf, routingState } from "../../shared/api/revisions.ts";
 import { Configuration, type Revision } from "../../shared/api/serving.ts";
 import type { Pass } from "../../shared/reconcile/pass.ts";
+import { revisionNumber } from "../../shared/serving/restore.ts";
+import { generationOf, routingState } from "../../shared/serving/revisions.ts";
 
 /** A Revision's place among its Configuration's. Only one that is in trouble needs to know. */
 export interface Standing {

@@ -1,7 +1,7 @@
 // Pods from before the helper sleep for 5 s when deleted, and then lose their requests. The activators leave them alone
 // once a pod with a helper is ready, so their Deployment keeps them for as long again as a request may last.
 import type { Deployment } from "../../shared/api/kubernetes.ts";
-import { isRecord } from "../../shared/json.ts";
+import { isRecord } from "../../shared/util/json.ts";
 
 type Spec = Deployment["spec"];
 

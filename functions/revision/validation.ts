@@ -1,11 +1,11 @@
 // Admission may be absent or bypassed, so its rules for a pod are applied again before a spec gets a Deployment.
 import { type Conditions, conditionOf, failed, isObserved, waiting } from "../../shared/api/conditions.ts";
-import { normalisePod } from "../../shared/api/normal-form.ts";
 import { describeProblems, within } from "../../shared/api/problems.ts";
 import type { Revision } from "../../shared/api/serving.ts";
-import { copyJson } from "../../shared/json.ts";
-import type { Settings } from "../../shared/settings/settings.ts";
-import { revisionSpecProblems } from "../../shared/validation/revision-spec.ts";
+import type { Settings } from "../../shared/config/settings.ts";
+import { normalisePod } from "../../shared/serving/normal-form.ts";
+import { revisionSpecProblems } from "../../shared/serving/validation/revision-spec.ts";
+import { copyJson } from "../../shared/util/json.ts";
 
 const SPEC_REFUSED = "SpecRefused";
 

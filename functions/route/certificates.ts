@@ -1,8 +1,9 @@
 import { combined, type Verdict } from "../../shared/api/conditions.ts";
 import { Certificate } from "../../shared/api/domains.ts";
-import { certificateAnnotations, wantsCertificates } from "../../shared/api/exposure.ts";
 import { childMetadata, LABEL } from "../../shared/api/metadata.ts";
 import { Route } from "../../shared/api/serving.ts";
+import type { NetworkSettings } from "../../shared/config/networking.ts";
+import type { Settings } from "../../shared/config/settings.ts";
 import {
   certificateRules,
   ensureCertificate,
@@ -13,9 +14,8 @@ import {
 } from "../../shared/reconcile/certificate.ts";
 import { pruneChildren } from "../../shared/reconcile/child.ts";
 import type { Pass } from "../../shared/reconcile/pass.ts";
-import type { NetworkSettings } from "../../shared/settings/networking.ts";
-import type { Settings } from "../../shared/settings/settings.ts";
-import { adler32 } from "../../shared/text/checksum.ts";
+import { certificateAnnotations, wantsCertificates } from "../../shared/serving/exposure.ts";
+import { adler32 } from "../../shared/util/text/checksum.ts";
 import { domainOf, type Host } from "./hosts.ts";
 
 const rules = certificateRules(Route);

@@ -1,12 +1,12 @@
-import { hasInternalIngress } from "../../shared/api/cloud-run.ts";
 import type { CoreService } from "../../shared/api/kubernetes.ts";
 import { LABEL } from "../../shared/api/metadata.ts";
 import { CLUSTER_LOCAL_DOMAIN, isHostName, isServiceName } from "../../shared/api/names.ts";
 import type { Resource } from "../../shared/api/schema.ts";
 import type { Route } from "../../shared/api/serving.ts";
-import { matchesLabels } from "../../shared/json.ts";
-import type { Profile } from "../../shared/profile.ts";
-import type { Settings } from "../../shared/settings/settings.ts";
+import type { Profile } from "../../shared/config/profile.ts";
+import type { Settings } from "../../shared/config/settings.ts";
+import { hasInternalIngress } from "../../shared/serving/cloud-run.ts";
+import { matchesLabels } from "../../shared/util/json.ts";
 
 /** Where a Route, or one of its tags, is reached. */
 export interface Host {

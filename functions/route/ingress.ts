@@ -1,4 +1,3 @@
-import { httpOption, ingressAnnotations } from "../../shared/api/exposure.ts";
 import {
   type Ingress,
   type IngressPath,
@@ -9,10 +8,11 @@ import {
   splitsIn,
 } from "../../shared/api/internal.ts";
 import { ANNOTATION, childMetadata, LABEL } from "../../shared/api/metadata.ts";
-import { protocolOf } from "../../shared/api/revisions.ts";
 import type { Route } from "../../shared/api/serving.ts";
-import { definedEntries, unlessEmpty } from "../../shared/json.ts";
-import type { Settings } from "../../shared/settings/settings.ts";
+import type { Settings } from "../../shared/config/settings.ts";
+import { httpOption, ingressAnnotations } from "../../shared/serving/exposure.ts";
+import { protocolOf } from "../../shared/serving/revisions.ts";
+import { definedEntries, unlessEmpty } from "../../shared/util/json.ts";
 import type { Protections } from "./certificates.ts";
 import type { Host } from "./hosts.ts";
 import { encodeRollouts, type Rollout, rolloutFor } from "./rollout-record.ts";

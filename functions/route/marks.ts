@@ -3,15 +3,15 @@
 import { currentReadiness, isObserved } from "../../shared/api/conditions.ts";
 import { Ingress, revisionsServedBy } from "../../shared/api/internal.ts";
 import { ANNOTATION, isControlledBy, LABEL, routesAnnotation, routesOf, timestamp } from "../../shared/api/metadata.ts";
-import { revisionNumber } from "../../shared/api/restore.ts";
-import { generationOf, routingState } from "../../shared/api/revisions.ts";
 import type { Kind, Resource } from "../../shared/api/schema.ts";
 import { Configuration, Revision, Route, Service } from "../../shared/api/serving.ts";
-import { ApiError } from "../../shared/errors.ts";
-import { definedEntries, sameJson } from "../../shared/json.ts";
 import { changedFields, subjectOf } from "../../shared/reconcile/brake.ts";
 import { writeFailure } from "../../shared/reconcile/child.ts";
 import type { Pass } from "../../shared/reconcile/pass.ts";
+import { revisionNumber } from "../../shared/serving/restore.ts";
+import { generationOf, routingState } from "../../shared/serving/revisions.ts";
+import { ApiError } from "../../shared/util/errors.ts";
+import { definedEntries, sameJson } from "../../shared/util/json.ts";
 import type { Target } from "./targets.ts";
 
 /** In a Route's status: it belongs to a Service, but has used the Configuration of another. */

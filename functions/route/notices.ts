@@ -1,6 +1,6 @@
 // Trouble that does not stop a Revision from being a target, passed up for the Service to show.
 import { type Conditions, conditionOf, failed, isReady, READY } from "../../shared/api/conditions.ts";
-import { ACTIVATION } from "../../shared/api/revisions.ts";
+import { ACTIVATION } from "../../shared/serving/revisions.ts";
 import type { Target } from "./targets.ts";
 
 /** Comes last, since setting any other condition takes Ready's message away. */

@@ -3,10 +3,10 @@ import type { Ingress } from "../../shared/api/internal.ts";
 import { CoreService, Endpoints } from "../../shared/api/kubernetes.ts";
 import { childMetadata, heritableAnnotations, LABEL } from "../../shared/api/metadata.ts";
 import { Route } from "../../shared/api/serving.ts";
-import { omitKeys } from "../../shared/json.ts";
 import { type ChildRules, ensureChild, pruneChildren } from "../../shared/reconcile/child.ts";
 import { GATEWAY_PORT, keepAddress } from "../../shared/reconcile/core-service.ts";
 import type { Pass } from "../../shared/reconcile/pass.ts";
+import { omitKeys } from "../../shared/util/json.ts";
 import type { Host } from "./hosts.ts";
 
 const serviceRules: ChildRules<CoreService> = {

@@ -2,7 +2,7 @@
 import { z } from "zod";
 import type { Ingress } from "../../shared/api/internal.ts";
 import { ANNOTATION } from "../../shared/api/metadata.ts";
-import { parseJson } from "../../shared/text/json.ts";
+import { parseJson } from "../../shared/util/text/json.ts";
 
 const percent = z.int().min(0).max(100);
 const nanoseconds = z.number().min(0).optional();

@@ -1,9 +1,9 @@
 import { currentReadiness, type Verdict, waiting } from "../../shared/api/conditions.ts";
-import { wantsCertificates } from "../../shared/api/exposure.ts";
 import type { Ingress } from "../../shared/api/internal.ts";
 import type { Route, TrafficTarget } from "../../shared/api/serving.ts";
+import type { NetworkSettings } from "../../shared/config/networking.ts";
 import { ingressPending } from "../../shared/reconcile/ingress.ts";
-import type { NetworkSettings } from "../../shared/settings/networking.ts";
+import { wantsCertificates } from "../../shared/serving/exposure.ts";
 import type { Protections } from "./certificates.ts";
 import type { Host } from "./hosts.ts";
 import { isUnderWay } from "./rollout.ts";

@@ -9,9 +9,9 @@ import {
 } from "../../shared/api/conditions.ts";
 import { controllerOf, LABEL } from "../../shared/api/metadata.ts";
 import { Configuration, Revision, type Route, type TrafficTarget } from "../../shared/api/serving.ts";
-import type { ClusterApi } from "../../shared/port.ts";
+import type { ClusterApi } from "../../shared/ports/cluster.ts";
 import type { Pass } from "../../shared/reconcile/pass.ts";
-import { hasActivator } from "../../shared/scaling/activator.ts";
+import { hasActivator } from "../../shared/serving/scaling/activator.ts";
 
 /** An entry of the traffic block, and the objects that it leads to now. */
 export interface Target {

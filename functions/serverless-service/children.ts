@@ -2,7 +2,7 @@ import type { ServerlessService } from "../../shared/api/internal.ts";
 import type { CoreService, EndpointSubset, Endpoints, ServicePort } from "../../shared/api/kubernetes.ts";
 import { childMetadata, heritableAnnotations, LABEL } from "../../shared/api/metadata.ts";
 import type { ObjectMeta } from "../../shared/api/schema.ts";
-import { type StringMap, shortHash } from "../../shared/json.ts";
+import { type StringMap, shortHash } from "../../shared/util/json.ts";
 
 const PLAIN = { type: "ClusterIP", sessionAffinity: "None" };
 

@@ -2,7 +2,7 @@ import { servicePort } from "../../shared/api/internal.ts";
 import type { ServicePort } from "../../shared/api/kubernetes.ts";
 import { USER_PORT } from "../../shared/api/names.ts";
 import { SIDECAR_METRICS_PORTS, SIDECAR_TLS_PORT, sidecarPort } from "../../shared/api/sidecar.ts";
-import type { Profile } from "../../shared/profile.ts";
+import type { Profile } from "../../shared/config/profile.ts";
 
 export interface Ports {
   public: ServicePort[];

@@ -4,11 +4,11 @@ import { CoreService, Deployment, Endpoints, type ServicePort } from "../../shar
 import { isControlledBy } from "../../shared/api/metadata.ts";
 import { ACTIVATOR_SERVICE, childName, SYSTEM_NAMESPACE } from "../../shared/api/names.ts";
 import { may } from "../../shared/api/permissions.ts";
-import type { StringMap } from "../../shared/json.ts";
 import { applyChild, type ChildRules, ensureChild, pruneChildren } from "../../shared/reconcile/child.ts";
 import { keepAddress } from "../../shared/reconcile/core-service.ts";
 import type { Pass } from "../../shared/reconcile/pass.ts";
 import { defineReconciler } from "../../shared/reconcile/reconciler.ts";
+import type { StringMap } from "../../shared/util/json.ts";
 import {
   buildPrivateService,
   buildPublicEndpoints,

@@ -1,5 +1,3 @@
-import { BUILD } from "../../shared/api/builds.ts";
-import { defaultServiceTraffic } from "../../shared/api/defaults.ts";
 import {
   ANNOTATION,
   childMetadata,
@@ -11,8 +9,10 @@ import {
   spellings,
 } from "../../shared/api/metadata.ts";
 import { Configuration, Route, Service } from "../../shared/api/serving.ts";
-import { definedEntries } from "../../shared/json.ts";
 import type { ChildRules } from "../../shared/reconcile/child.ts";
+import { BUILD } from "../../shared/serving/builds.ts";
+import { defaultServiceTraffic } from "../../shared/serving/defaults.ts";
+import { definedEntries } from "../../shared/util/json.ts";
 
 export const configurationRules: ChildRules<Configuration> = {
   owner: Service,

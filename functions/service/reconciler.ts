@@ -12,11 +12,11 @@ import {
 } from "../../shared/api/conditions.ts";
 import { ANNOTATION, createdAt } from "../../shared/api/metadata.ts";
 import { may } from "../../shared/api/permissions.ts";
-import { ACTIVATION, nameConflict } from "../../shared/api/revisions.ts";
 import { Configuration, Revision, Route, Service } from "../../shared/api/serving.ts";
 import { ensureChild } from "../../shared/reconcile/child.ts";
 import type { Pass } from "../../shared/reconcile/pass.ts";
 import { type Draft, defineReconciler } from "../../shared/reconcile/reconciler.ts";
+import { ACTIVATION, nameConflict } from "../../shared/serving/revisions.ts";
 import { buildConfiguration, buildRoute, configurationRules, routeRules } from "./children.ts";
 
 export const service = defineReconciler({

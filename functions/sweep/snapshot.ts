@@ -1,8 +1,8 @@
 import { ConfigMap } from "../../shared/api/kubernetes.ts";
 import { type Kind, type Resource, resourceName } from "../../shared/api/schema.ts";
-import { matchesLabels, type StringMap } from "../../shared/json.ts";
-import type { ClusterApi, ListOptions } from "../../shared/port.ts";
-import { TRIGGERS } from "../../shared/triggers.ts";
+import { TRIGGERS } from "../../shared/events/triggers.ts";
+import type { ClusterApi, ListOptions } from "../../shared/ports/cluster.ts";
+import { matchesLabels, type StringMap } from "../../shared/util/json.ts";
 
 /** Pods are left out: only a Revision that is starting or failing looks at them. */
 export const LISTED_KINDS: Kind[] = TRIGGERS.filter(({ namespace, label }) => !namespace && !label).map(

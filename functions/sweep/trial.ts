@@ -1,9 +1,9 @@
 import type { QueuedFunctionName } from "../../shared/api/kinds.ts";
-import { ApiError } from "../../shared/errors.ts";
-import type { QueuedFunction } from "../../shared/function.ts";
-import { SILENT } from "../../shared/log.ts";
-import type { Key } from "../../shared/queue/keys.ts";
+import type { Key } from "../../shared/events/keys.ts";
+import type { QueuedFunction } from "../../shared/reconcile/function.ts";
 import { Pass } from "../../shared/reconcile/pass.ts";
+import { ApiError } from "../../shared/util/errors.ts";
+import { SILENT } from "../../shared/util/log.ts";
 import type { Snapshot } from "./snapshot.ts";
 
 /** The functions whose passes a sweep may try out. */

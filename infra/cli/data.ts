@@ -1,5 +1,5 @@
 import { stringify } from "yaml";
-import type { Format } from "./habits.ts";
+import type { Format } from "./conventions.ts";
 
 /** Both formats escape only the ASCII control characters. The rest, and changes of direction, can drive a terminal too. */
 const UNSAFE = /[\u007f-\u009f\u202a-\u202e\u2066-\u2069]/g;

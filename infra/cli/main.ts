@@ -2,8 +2,8 @@
 // Each command is imported only when it runs, so that help and usage errors load nothing heavy.
 import { basename } from "node:path";
 import { Command, Option } from "commander";
-import { ApiError, UserError } from "../../shared/errors.ts";
-import { printable } from "../terminal.ts";
+import { ApiError, UserError } from "../../shared/util/errors.ts";
+import { printable } from "../platform/terminal.ts";
 import {
   allNamespacesOption,
   answersByExitCode,
@@ -11,7 +11,7 @@ import {
   namespaceOption,
   outputOption,
   withExamples,
-} from "./habits.ts";
+} from "./conventions.ts";
 import {
   parseAddress,
   parseBuildKind,
@@ -87,7 +87,7 @@ program
   .option("--once", "exit when everything is Ready (0) or has failed (1)")
   .option("-f, --filename <file>", "deploy this manifest instead of the example; - is standard input")
   .option("--in-memory", "simulate all of Kubernetes, and start no other program")
-  .action(async (options) => (await import("./commands.ts")).sandbox(options, stopSignal()));
+  .action(async (options) => (await import("./commands/cluster.ts")).sandbox(options, stopSignal()));
 
 installingCommand("install")
   .description("put CRDs, configuration and RBAC in a cluster, keeping what is there")
@@ -100,7 +100,7 @@ installingCommand("install")
     new Option("--agent-replicas <count>", "its replicas").argParser(parseCount).default(2).implies({ agent: true }),
   )
   .option("--helper-image <image>", "a busybox image for the helper in each pod", parseImage)
-  .action(async (options) => (await import("./commands.ts")).install(options));
+  .action(async (options) => (await import("./commands/cluster.ts")).install(options));
 
 clusterCommand("run")
   .description("run every function, the queue and the relay in this process")
@@ -116,19 +116,19 @@ clusterCommand("run")
   )
   .option("--function <name=url>", "send one function's work to this URL; may be repeated", parseFunctionUrl)
   .action(async (options) => {
-    const { run, RUN_DRAIN_MS } = await import("./commands.ts");
+    const { run, RUN_DRAIN_MS } = await import("./commands/cluster.ts");
     await run(options, stopSignal(RUN_DRAIN_MS));
   });
 
 installingCommand("takeover")
   .description("stop Knative's controller and webhook, so that knap can take their place")
   .option("--dry-run", "check the cluster and print the steps, changing nothing")
-  .action(async (options) => (await import("./commands.ts")).takeover(options));
+  .action(async (options) => (await import("./commands/cluster.ts")).takeover(options));
 
 clusterCommand("handback")
   .description("undo a takeover: start Knative's controller and webhook again")
   .option("--dry-run", "print the steps, changing nothing")
-  .action(async (options) => (await import("./commands.ts")).handback(options));
+  .action(async (options) => (await import("./commands/cluster.ts")).handback(options));
 
 withExamples(
   answersByExitCode(clusterCommand("explain")),
@@ -148,13 +148,15 @@ withExamples(
       .default(900_000, "15m")
       .implies({ watch: true }),
   )
-  .action(async (name, options) => (await import("./explain.ts")).explainCommand(name, options, stopSignal()));
+  .action(async (name, options) =>
+    (await import("./commands/explain/command.ts")).explainCommand(name, options, stopSignal()),
+  );
 
 clusterCommand("retry")
   .description("try a failed Service again, with no change to its spec and no new Revision")
   .argument("<name>", "a Service, or a Configuration that has none")
   .option("-n, --namespace <name>", "its namespace; by default, the context's")
-  .action(async (name, options) => (await import("./retry.ts")).retryCommand(name, options));
+  .action(async (name, options) => (await import("./commands/retry.ts")).retryCommand(name, options));
 
 clusterCommand("adopt")
   .description("make what was restored from a backup whole again")
@@ -163,12 +165,12 @@ clusterCommand("adopt")
   .option("-A, --all-namespaces", "every namespace")
   .option("-f, --filename <file...>", "the backup, for image digests and lost Revisions; - is standard input")
   .option("--dry-run", "print the changes, making none")
-  .action(async (names, options) => (await import("./adopt.ts")).adoptCommand(names, options));
+  .action(async (names, options) => (await import("./commands/adopt/command.ts")).adoptCommand(names, options));
 
 clusterCommand("uninstall")
   .description("remove all that knap put in a cluster")
   .option("--delete-applications", "go on even though removing the CRDs deletes every Knative Service")
-  .action(async (options) => (await import("./commands.ts")).uninstall(options));
+  .action(async (options) => (await import("./commands/cluster.ts")).uninstall(options));
 
 withExamples(
   answersByExitCode(program.command("render"))
@@ -178,7 +180,7 @@ withExamples(
     .option("-n, --namespace <name>", 'the namespace of objects that name none; by default, "default"')
     .addOption(profile())
     .addOption(outputOption())
-    .action(async (options) => (await import("./render.ts")).renderCommand(options, stopSignal())),
+    .action(async (options) => (await import("./commands/render.ts")).renderCommand(options, stopSignal())),
   "knap render -f service.yaml",
   "knap render -R -f deploy/ -f config-features.yaml -o json",
   "kubectl get ksvc hello -o yaml | knap render -f -",
@@ -193,7 +195,7 @@ withExamples(
     .addOption(allNamespacesOption())
     .option("--profile <name>", "standalone or drop-in; by default, the one that fits the cluster")
     .addOption(outputOption())
-    .action(async (options) => (await import("./diff.ts")).diffCommand(options, stopSignal())),
+    .action(async (options) => (await import("./commands/diff.ts")).diffCommand(options, stopSignal())),
   "knap diff -A",
   "knap diff -f service.yaml",
   "knap diff -f config-deployment.yaml -o json",
@@ -204,7 +206,7 @@ program
   .description("turn v1alpha1 and v1beta1 manifests into v1")
   .requiredOption("-f, --filename <file...>", "the manifests; - is standard input")
   .addOption(new Option("-o, --output <format>", "the format to print").choices(["yaml", "json"]).default("yaml"))
-  .action(async (options) => (await import("./convert.ts")).convertCommand(options));
+  .action(async (options) => (await import("./commands/convert.ts")).convertCommand(options));
 
 const subscription = (): Option =>
   new Option("--subscription <name>", "Google Cloud's dead letters: Terraform's output dead_letter_subscription");
@@ -218,7 +220,7 @@ withExamples(answersByExitCode(clusterCommand("doctor")), "knap doctor", "knap d
       .default(10_000, "10s"),
   )
   .addOption(outputOption())
-  .action(async (options) => (await import("./doctor.ts")).doctorCommand(options, stopSignal()));
+  .action(async (options) => (await import("./commands/doctor/command.ts")).doctorCommand(options, stopSignal()));
 
 const deadLetters = withExamples(
   answersByExitCode(program.command("dead-letters")).description("the messages that the queue gave up on"),
@@ -240,7 +242,7 @@ for (const [verb, description, example] of [
     .option("-n, --namespace <name>", "only this namespace's; by default, all")
     .addOption(allNamespacesOption())
     .addOption(outputOption())
-    .action(async (ids, options) => (await import("./dead-letters.ts"))[verb](ids, options));
+    .action(async (ids, options) => (await import("./commands/dead-letters.ts"))[verb](ids, options));
   if (verb !== "replay") command.option("--malformed", "only those that cannot be replayed");
   if (verb === "discard") command.option("--all", "every letter");
   withExamples(command, `knap dead-letters ${verb} ${example}`);
@@ -250,7 +252,7 @@ const cloud = program.command("cloud").description("parts of a deployment to Goo
 clusterCommand("audit-config", cloud)
   .description("print the file for an API server's --audit-webhook-config-file")
   .option("--server <url>", "where the API server reaches the agent; by default, its Service's cluster IP")
-  .action(async (options) => (await import("./cloud.ts")).auditConfig(options));
+  .action(async (options) => (await import("./commands/cloud.ts")).auditConfig(options));
 for (const [step, description] of [
   ["bundle", "run by Terraform: write the functions' and the agent's code"],
   ["attach", "run by Terraform: connect the cluster in KNAP_ATTACHMENT"],
@@ -260,7 +262,7 @@ for (const [step, description] of [
   cloud
     .command(step)
     .description(description)
-    .action(async () => (await import("./cloud.ts"))[step]());
+    .action(async () => (await import("./commands/cloud.ts"))[step]());
 }
 
 const EXAMPLES: Record<string, string[]> = {

@@ -1,7 +1,7 @@
 import { isIP } from "node:net";
 import { InvalidArgumentError } from "commander";
-import { parseImageReference } from "../../shared/text/image.ts";
-import { parseDuration, parseInteger } from "../../shared/text/numbers.ts";
+import { parseImageReference } from "../../shared/util/text/image.ts";
+import { parseDuration, parseInteger } from "../../shared/util/text/numbers.ts";
 
 export function parseAddress(text: string): string {
   if (isIP(text) && !["0.0.0.0", "::"].includes(text)) return text;

@@ -1,8 +1,8 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { z } from "zod";
-import { messageOf, UserError } from "../../shared/errors.ts";
-import { retryDelayMs } from "../../shared/queue/retry.ts";
-import { parseJson } from "../../shared/text/json.ts";
+import { retryDelayMs } from "../../shared/events/retry.ts";
+import { messageOf, UserError } from "../../shared/util/errors.ts";
+import { parseJson } from "../../shared/util/text/json.ts";
 import { isDeployedFunction, libraryTokens, metadataTokens, type TokenSource } from "./credentials.ts";
 import { type Exchange, exchange } from "./http.ts";
 

@@ -1,4 +1,4 @@
-import type { Message } from "../../shared/queue/message.ts";
+import type { Message } from "../../shared/events/message.ts";
 import type { GoogleApi } from "./api.ts";
 
 /** Half of what one request may hold. */

@@ -5,11 +5,11 @@ import { CoreService, Endpoints } from "../../shared/api/kubernetes.ts";
 import { ACTIVATOR_SERVICE, SYSTEM_NAMESPACE } from "../../shared/api/names.ts";
 import { may, type Right } from "../../shared/api/permissions.ts";
 import type { Kind } from "../../shared/api/schema.ts";
-import { UserError } from "../../shared/errors.ts";
-import type { ClusterApi } from "../../shared/port.ts";
-import { membersIn } from "../activator/members.ts";
-import { PeerClient } from "../activator/peers.ts";
-import { poll } from "../poll.ts";
+import type { ClusterApi } from "../../shared/ports/cluster.ts";
+import { UserError } from "../../shared/util/errors.ts";
+import { membersIn } from "../dataplane/activator/members.ts";
+import { PeerClient } from "../dataplane/activator/peers.ts";
+import { poll } from "../platform/poll.ts";
 import { installParts, isInstalledByKnap, type Report, remove } from "./install.ts";
 
 export const ACTIVATOR_SERVICE_RIGHTS: Right[] = [CoreService, Endpoints].map((kind) => ({

@@ -3,10 +3,10 @@ import type { V1Container, V1PodSpec, V1Volume } from "@kubernetes/client-node";
 import type { z } from "zod";
 import { ConfigMap, CoreService, Deployment, Secret } from "../../shared/api/kubernetes.ts";
 import { SYSTEM_NAMESPACE } from "../../shared/api/names.ts";
-import type { ClusterApi } from "../../shared/port.ts";
-import type { Profile } from "../../shared/profile.ts";
-import type { KnapSettings } from "../../shared/settings/knap.ts";
-import { replicaRights } from "../agent/replica.ts";
+import type { KnapSettings } from "../../shared/config/knap.ts";
+import type { Profile } from "../../shared/config/profile.ts";
+import type { ClusterApi } from "../../shared/ports/cluster.ts";
+import { replicaRights } from "../hosts/agent/replica.ts";
 import {
   AGENT_NAME,
   AUDIT_PORT,
@@ -14,12 +14,12 @@ import {
   DRAIN_SECONDS,
   relayingRights,
   STATUS_PORT,
-} from "../agent/settings.ts";
-import type { Catalog } from "../catalog.ts";
-import type { Attachment } from "../cloud/attachment.ts";
-import { DEAD_LETTERS_METADATA } from "../dead-letters/record.ts";
-import { profileNamed } from "../environment.ts";
-import { selfSignedCertificate } from "../tls.ts";
+} from "../hosts/agent/settings.ts";
+import { profileNamed } from "../hosts/environment.ts";
+import { selfSignedCertificate } from "../platform/tls.ts";
+import type { Catalog } from "../runtime/catalog.ts";
+import { DEAD_LETTERS_METADATA } from "../runtime/dead-letters/record.ts";
+import type { Attachment } from "./cloud/attachment.ts";
 import { NetworkPolicy, type Part, PodDisruptionBudget } from "./kinds.ts";
 import { agentPolicy } from "./network-policy.ts";
 import { accountParts } from "./rbac.ts";

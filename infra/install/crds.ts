@@ -2,7 +2,7 @@ import { z } from "zod";
 import type { Presentation } from "../../shared/api/definition.ts";
 import { KIND_TABLE, UNRECONCILED } from "../../shared/api/kinds.ts";
 import { groupOf, type Kind, resourceName } from "../../shared/api/schema.ts";
-import { isRecord } from "../../shared/json.ts";
+import { isRecord } from "../../shared/util/json.ts";
 import type { Manifest } from "./kinds.ts";
 
 const DEFINED: (Presentation & { kind: Kind })[] = [...Object.values(KIND_TABLE), ...UNRECONCILED];

@@ -1,7 +1,7 @@
 import { DEFAULT_HELPER_IMAGE } from "../../shared/api/helper.ts";
 import { ConfigMap } from "../../shared/api/kubernetes.ts";
 import { SYSTEM_NAMESPACE } from "../../shared/api/names.ts";
-import type { ClusterApi } from "../../shared/port.ts";
+import type { ClusterApi } from "../../shared/ports/cluster.ts";
 
 /** A cluster that takes Node from a mirror of Docker Hub may reach no other registry. Never overrides config-knap. */
 export async function mirroredHelperImage(api: ClusterApi, agentImage: string): Promise<string | undefined> {

@@ -3,14 +3,14 @@ import { ConfigMap, Namespace, ServiceAccount } from "../../shared/api/kubernete
 import { SYSTEM_NAMESPACE } from "../../shared/api/names.ts";
 import { may, type Right } from "../../shared/api/permissions.ts";
 import { type Kind, type KnativeResource, type Resource, resourceName } from "../../shared/api/schema.ts";
-import { isUnserved, UserError } from "../../shared/errors.ts";
-import { isRecord, matchesLabels, sameJson, shortHash } from "../../shared/json.ts";
-import type { ClusterApi } from "../../shared/port.ts";
-import type { KnapSettings } from "../../shared/settings/knap.ts";
-import { CONFIG_MAP_NAMES, type ConfigData } from "../../shared/settings/settings.ts";
-import { poll } from "../poll.ts";
+import type { KnapSettings } from "../../shared/config/knap.ts";
+import { CONFIG_MAP_NAMES, type ConfigData } from "../../shared/config/settings.ts";
+import type { ClusterApi } from "../../shared/ports/cluster.ts";
+import { isUnserved, UserError } from "../../shared/util/errors.ts";
+import { isRecord, matchesLabels, sameJson, shortHash } from "../../shared/util/json.ts";
+import { poll } from "../platform/poll.ts";
+import { liveSettings } from "./compatibility.ts";
 import { buildCrds } from "./crds.ts";
-import { liveSettings } from "./fitness.ts";
 import {
   ClusterRole,
   ClusterRoleBinding,

@@ -1,9 +1,9 @@
 // Deleting a namespace deletes all that is in it, of whatever kind.
 import { SYSTEM_NAMESPACE } from "../../shared/api/names.ts";
 import { isKind, type Kind, type Resource, resourceName } from "../../shared/api/schema.ts";
-import { messageOf } from "../../shared/errors.ts";
-import { matchesLabels } from "../../shared/json.ts";
-import type { ClusterApi } from "../../shared/port.ts";
+import type { ClusterApi } from "../../shared/ports/cluster.ts";
+import { messageOf } from "../../shared/util/errors.ts";
+import { matchesLabels } from "../../shared/util/json.ts";
 import { listIfServed, MANAGED_BY_KNAP, titleOf } from "./install.ts";
 
 export interface Discovery {

@@ -1,9 +1,9 @@
 // A second fence around the agent. The activator refuses strangers by itself, whatever the network plug-in does.
 import type { V1NetworkPolicySpec } from "@kubernetes/client-node";
-import type { StringMap } from "../../shared/json.ts";
-import type { KnapSettings } from "../../shared/settings/knap.ts";
-import { FIRST_PORT, portsFrom } from "../activator/members.ts";
-import { AUDIT_PORT, STATUS_PORT } from "../agent/settings.ts";
+import type { KnapSettings } from "../../shared/config/knap.ts";
+import type { StringMap } from "../../shared/util/json.ts";
+import { FIRST_PORT, portsFrom } from "../dataplane/activator/members.ts";
+import { AUDIT_PORT, STATUS_PORT } from "../hosts/agent/settings.ts";
 
 /** A gateway may be a pod, a node or a cloud's load balancer, so requests come from anywhere unless the operator says. */
 export function agentPolicy(labels: StringMap, { gatewayPeers }: KnapSettings): V1NetworkPolicySpec {

@@ -4,9 +4,9 @@ import { readlink } from "node:fs/promises";
 import { hostname } from "node:os";
 import { setTimeout as sleep } from "node:timers/promises";
 import { SYSTEM_NAMESPACE } from "../../shared/api/names.ts";
-import { ApiError, UserError } from "../../shared/errors.ts";
-import type { ClusterApi } from "../../shared/port.ts";
-import { holdLease, Lease, releaseLease } from "../agent/lease.ts";
+import type { ClusterApi } from "../../shared/ports/cluster.ts";
+import { ApiError, UserError } from "../../shared/util/errors.ts";
+import { holdLease, Lease, releaseLease } from "../kubernetes/lease.ts";
 
 export const RUN_LEASE_NAME = "knap-run";
 const DURATION_MS = 10_000;

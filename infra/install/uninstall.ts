@@ -1,7 +1,6 @@
 import { HTTPRoute } from "../../shared/api/gateway.ts";
 import { VirtualService } from "../../shared/api/istio.ts";
 import { kindsWhere } from "../../shared/api/kinds.ts";
-import { knativeControllerRuns } from "../../shared/api/knative.ts";
 import {
   ConfigMap,
   CoreService,
@@ -14,13 +13,14 @@ import {
 import { controllerOf } from "../../shared/api/metadata.ts";
 import { SYSTEM_NAMESPACE } from "../../shared/api/names.ts";
 import { isKind, type Kind, type Resource, resourceName } from "../../shared/api/schema.ts";
-import { ApiError, UserError } from "../../shared/errors.ts";
-import type { StringMap } from "../../shared/json.ts";
-import type { ClusterApi } from "../../shared/port.ts";
-import { SNAPSHOT_NAME } from "../../shared/settings/snapshot.ts";
-import { LEASE_NAME, Lease } from "../agent/lease.ts";
-import { DEAD_LETTERS_NAME } from "../dead-letters/record.ts";
-import { poll } from "../poll.ts";
+import { SNAPSHOT_NAME } from "../../shared/config/snapshot.ts";
+import type { ClusterApi } from "../../shared/ports/cluster.ts";
+import { knativeControllerRuns } from "../../shared/serving/knative-controller.ts";
+import { ApiError, UserError } from "../../shared/util/errors.ts";
+import type { StringMap } from "../../shared/util/json.ts";
+import { LEASE_NAME, Lease } from "../kubernetes/lease.ts";
+import { poll } from "../platform/poll.ts";
+import { DEAD_LETTERS_NAME } from "../runtime/dead-letters/record.ts";
 import { retireActivator } from "./activator.ts";
 import { DEFINED_KINDS } from "./crds.ts";
 import { isInstalledByKnap, listIfServed, MANAGED_BY_KNAP, type Report, remove, titleOf } from "./install.ts";

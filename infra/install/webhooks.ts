@@ -1,17 +1,17 @@
 import type { V1ValidatingWebhook } from "@kubernetes/client-node";
 import { z } from "zod";
-import type { Stage } from "../../shared/admission.ts";
 import { ConfigMap } from "../../shared/api/kubernetes.ts";
 import { SYSTEM_NAMESPACE } from "../../shared/api/names.ts";
 import { may, type Right } from "../../shared/api/permissions.ts";
 import { groupOf, type Kind } from "../../shared/api/schema.ts";
 import { Route } from "../../shared/api/serving.ts";
-import { messageOf, UserError } from "../../shared/errors.ts";
-import { sameJson } from "../../shared/json.ts";
-import type { ClusterApi } from "../../shared/port.ts";
-import { CONFIG_MAP_NAMES } from "../../shared/settings/settings.ts";
+import { CONFIG_MAP_NAMES } from "../../shared/config/settings.ts";
+import type { ClusterApi } from "../../shared/ports/cluster.ts";
+import type { Stage } from "../../shared/reconcile/admission.ts";
+import { messageOf, UserError } from "../../shared/util/errors.ts";
+import { sameJson } from "../../shared/util/json.ts";
 import { type KubernetesClient, pathOf } from "../kubernetes/client.ts";
-import { poll } from "../poll.ts";
+import { poll } from "../platform/poll.ts";
 import { installPart } from "./install.ts";
 import { MutatingWebhooks, type Part, ValidatingWebhooks } from "./kinds.ts";
 

@@ -2,14 +2,14 @@ import type { V1DeleteOptions } from "@kubernetes/client-node";
 import { z } from "zod";
 import { describeProblems, schemaProblems } from "../../shared/api/problems.ts";
 import { type Kind, type Resource, resource, resourceName } from "../../shared/api/schema.ts";
-import { ApiError, UserError } from "../../shared/errors.ts";
-import { definedEntries, isRecord, type StringMap, withoutNulls } from "../../shared/json.ts";
-import type { ClusterApi, ListOptions } from "../../shared/port.ts";
-import { parseJson } from "../../shared/text/json.ts";
-import type { Listing, Scope, Watchable, WatchEvent } from "../relay/watchable.ts";
+import type { ClusterApi, ListOptions } from "../../shared/ports/cluster.ts";
+import { ApiError, UserError } from "../../shared/util/errors.ts";
+import { definedEntries, isRecord, type StringMap, withoutNulls } from "../../shared/util/json.ts";
+import { parseJson } from "../../shared/util/text/json.ts";
 import { Connection, type KubeconfigSource } from "./connection.ts";
 import { refusal } from "./failures.ts";
 import { SharedReads } from "./shared-reads.ts";
+import type { Listing, Scope, Watchable, WatchEvent } from "./watchable.ts";
 
 /** Reading a page holds up everything else in the process. */
 const PAGE_SIZE = "100";

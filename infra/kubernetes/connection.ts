@@ -2,8 +2,8 @@ import http, { type IncomingMessage } from "node:http";
 import https from "node:https";
 import { text } from "node:stream/consumers";
 import PQueue from "p-queue";
-import { ApiError, messageOf } from "../../shared/errors.ts";
-import { parseJson } from "../../shared/text/json.ts";
+import { ApiError, messageOf } from "../../shared/util/errors.ts";
+import { parseJson } from "../../shared/util/text/json.ts";
 import { refusal, unreachable } from "./failures.ts";
 import type { Login } from "./login.ts";
 

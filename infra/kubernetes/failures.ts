@@ -1,6 +1,6 @@
 // Turns what the API server says, or its silence, into one line with the cause and the fix.
 import { z } from "zod";
-import { ApiError, messageOf } from "../../shared/errors.ts";
+import { ApiError, messageOf } from "../../shared/util/errors.ts";
 
 const status = z.object({
   message: z.string().optional(),

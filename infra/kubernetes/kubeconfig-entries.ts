@@ -5,7 +5,7 @@ import { isAbsolute, resolve, sep } from "node:path";
 import type { Cluster } from "@kubernetes/client-node";
 import { z } from "zod";
 import { describeProblems, schemaProblems } from "../../shared/api/problems.ts";
-import { definedEntries } from "../../shared/json.ts";
+import { definedEntries } from "../../shared/util/json.ts";
 import type { LoginOptions } from "./login.ts";
 
 const text = z.string().optional();

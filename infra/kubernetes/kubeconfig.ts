@@ -5,8 +5,8 @@ import type { Cluster } from "@kubernetes/client-node";
 import { parse } from "yaml";
 import { z } from "zod";
 import { describeProblems, schemaProblems } from "../../shared/api/problems.ts";
-import { messageOf, UserError } from "../../shared/errors.ts";
-import { isRecord, withoutNulls } from "../../shared/json.ts";
+import { messageOf, UserError } from "../../shared/util/errors.ts";
+import { isRecord, withoutNulls } from "../../shared/util/json.ts";
 import { type Entry, readCluster, readUser } from "./kubeconfig-entries.ts";
 import { Login } from "./login.ts";
 

@@ -2,7 +2,7 @@ import { lookup } from "node:dns/promises";
 import { once } from "node:events";
 import net, { isIP, type Socket } from "node:net";
 import tls from "node:tls";
-import { RegistryError } from "../../shared/registry.ts";
+import { RegistryError } from "../../shared/ports/registry.ts";
 import { hostOf, isInside, isMetadataName, type Zone, zoneOf } from "./addresses.ts";
 import { unlessAborted } from "./deadline.ts";
 

@@ -1,5 +1,5 @@
-import { RegistryError } from "../../shared/registry.ts";
-import { canonicalRegistry, canonicalRepository, type ImageReference } from "../../shared/text/image.ts";
+import { RegistryError } from "../../shared/ports/registry.ts";
+import { canonicalRegistry, canonicalRepository, type ImageReference } from "../../shared/util/text/image.ts";
 
 export interface Location {
   /** In lower case, with its port if it has one. */

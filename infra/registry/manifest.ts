@@ -1,7 +1,7 @@
 import { createHash } from "node:crypto";
-import { isRecord } from "../../shared/json.ts";
-import { RegistryError } from "../../shared/registry.ts";
-import { parseJson } from "../../shared/text/json.ts";
+import { RegistryError } from "../../shared/ports/registry.ts";
+import { isRecord } from "../../shared/util/json.ts";
+import { parseJson } from "../../shared/util/text/json.ts";
 import { afterContact } from "./dial.ts";
 import { type Answer, type Call, type Transport, unexpected } from "./transport.ts";
 

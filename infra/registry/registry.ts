@@ -1,5 +1,5 @@
-import { type ImageRegistry, type RegistryCredential, RegistryError } from "../../shared/registry.ts";
-import type { ImageReference } from "../../shared/text/image.ts";
+import { type ImageRegistry, type RegistryCredential, RegistryError } from "../../shared/ports/registry.ts";
+import type { ImageReference } from "../../shared/util/text/image.ts";
 import { unlessAborted } from "./deadline.ts";
 import { Dialer, type Network } from "./dial.ts";
 import { locate } from "./location.ts";

@@ -1,4 +1,4 @@
-import { type RegistryCredential, RegistryError } from "../../shared/registry.ts";
+import { type RegistryCredential, RegistryError } from "../../shared/ports/registry.ts";
 import { hostOf, looksLocal } from "./addresses.ts";
 import { authorize, type Login } from "./authorization.ts";
 import { parseChallenge } from "./challenge.ts";

@@ -1,7 +1,7 @@
 import { once } from "node:events";
 import http, { type IncomingHttpHeaders, type IncomingMessage } from "node:http";
-import { LIMITS, sizeText } from "../../shared/limits.ts";
-import { RegistryError } from "../../shared/registry.ts";
+import { RegistryError } from "../../shared/ports/registry.ts";
+import { LIMITS, sizeText } from "../../shared/util/limits.ts";
 import type { Zone } from "./addresses.ts";
 import { afterContact, type Destination, type Dialer, refusal } from "./dial.ts";
 

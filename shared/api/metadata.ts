@@ -1,4 +1,4 @@
-import { omitKeys, type StringMap } from "../json.ts";
+import { omitKeys, type StringMap } from "../util/json.ts";
 import type { ObjectMeta, OwnerReference, Resource } from "./schema.ts";
 
 export const LABEL = {

@@ -1,5 +1,5 @@
 import type { ZodError } from "zod";
-import { LIMITS } from "../limits.ts";
+import { LIMITS } from "../util/limits.ts";
 
 /** Something wrong with an object, and the fields concerned. */
 export interface Problem {

@@ -1,4 +1,4 @@
-import { sameJson, shortHash } from "../json.ts";
+import { sameJson, shortHash } from "../util/json.ts";
 import type { Ingress, IngressPath } from "./internal.ts";
 import { CLUSTER_LOCAL_DOMAIN } from "./names.ts";
 

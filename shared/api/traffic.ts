@@ -1,4 +1,4 @@
-import { LIMITS } from "../limits.ts";
+import { LIMITS } from "../util/limits.ts";
 import { isHostName, isServiceName } from "./names.ts";
 import { type Problem, problem } from "./problems.ts";
 import type { TrafficTarget } from "./serving.ts";

@@ -1,7 +1,7 @@
 // The brake on write loops. A write that only repeats an earlier one is counted, and after a few it has to wait.
 import { conditionOf, failed, isObserved, type Verdict } from "../api/conditions.ts";
 import type { Kind, KnativeResource, Resource } from "../api/schema.ts";
-import { canonicalJson, differences, isRecord, unlessEmpty } from "../json.ts";
+import { canonicalJson, differences, isRecord, unlessEmpty } from "../util/json.ts";
 import { type Contest, ledgerOf } from "./ledger.ts";
 
 /** An informational condition, present only during a loop. Each owner repeats its children's. */

@@ -4,8 +4,8 @@ import { Certificate } from "../api/domains.ts";
 import type { IngressPath, IngressTls } from "../api/internal.ts";
 import { isControlledBy, LABEL } from "../api/metadata.ts";
 import type { Kind, Resource } from "../api/schema.ts";
-import type { StringMap } from "../json.ts";
-import type { NetworkSettings } from "../settings/networking.ts";
+import type { NetworkSettings } from "../config/networking.ts";
+import type { StringMap } from "../util/json.ts";
 import { applyChild, ChildError, type ChildRules, isLeaving } from "./child.ts";
 import type { Pass } from "./pass.ts";
 

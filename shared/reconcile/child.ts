@@ -1,9 +1,9 @@
 import { failed, type Verdict, waiting } from "../api/conditions.ts";
 import { ANNOTATION, controllerOf, isControlledBy } from "../api/metadata.ts";
-import { IF_RESTORED, looksRestored, RESTORED } from "../api/restore.ts";
 import { type Kind, type Resource, resourceName } from "../api/schema.ts";
-import { ApiError, messageOf } from "../errors.ts";
-import { definedEntries, differences, sameJson, shortHash, unlessEmpty } from "../json.ts";
+import { IF_RESTORED, looksRestored, RESTORED } from "../serving/restore.ts";
+import { ApiError, messageOf } from "../util/errors.ts";
+import { definedEntries, differences, sameJson, shortHash, unlessEmpty } from "../util/json.ts";
 import { changedFields, subjectOf, type Write } from "./brake.ts";
 import type { Pass } from "./pass.ts";
 import { type Labelled, type Stamp, stamped, stampFor, stampOf, withForeignKeys } from "./stamp.ts";

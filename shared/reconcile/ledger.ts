@@ -1,6 +1,6 @@
 import { z } from "zod";
 import type { KnativeResource } from "../api/schema.ts";
-import { parseJson } from "../text/json.ts";
+import { parseJson } from "../util/text/json.ts";
 
 /** In an object's status, where it outlives a child that is deleted or stripped of its stamp. */
 export const LEDGER = "knap.dev/writes";

@@ -1,16 +1,16 @@
 import { Event } from "../api/kubernetes.ts";
 import { timestamp } from "../api/metadata.ts";
 import type { Kind, Resource } from "../api/schema.ts";
-import { ApiError, messageOf } from "../errors.ts";
-import { shortHash } from "../json.ts";
-import type { Log } from "../log.ts";
-import type { ClusterApi } from "../port.ts";
-import { type Profile, runs } from "../profile.ts";
-import type { Key } from "../queue/keys.ts";
-import type { ImageRegistry } from "../registry.ts";
-import type { Meter } from "../scaling/meter.ts";
-import type { Settings } from "../settings/settings.ts";
-import { loadSettings } from "../settings/snapshot.ts";
+import { type Profile, runs } from "../config/profile.ts";
+import type { Settings } from "../config/settings.ts";
+import { loadSettings } from "../config/snapshot.ts";
+import type { Key } from "../events/keys.ts";
+import type { ClusterApi } from "../ports/cluster.ts";
+import type { ImageRegistry } from "../ports/registry.ts";
+import type { Meter } from "../serving/scaling/meter.ts";
+import { ApiError, messageOf } from "../util/errors.ts";
+import { shortHash } from "../util/json.ts";
+import type { Log } from "../util/log.ts";
 import { Brake } from "./brake.ts";
 
 export interface Cluster {

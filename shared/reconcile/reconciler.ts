@@ -4,11 +4,11 @@ import { KIND_TABLE } from "../api/kinds.ts";
 import { may, type Right } from "../api/permissions.ts";
 import type { Kind, KnativeResource } from "../api/schema.ts";
 import { resourceName } from "../api/schema.ts";
-import { ApiError, messageOf } from "../errors.ts";
-import { type QueuedFunction, READ_SETTINGS, RECORD_EVENTS } from "../function.ts";
-import { copyJson } from "../json.ts";
+import { ApiError, messageOf } from "../util/errors.ts";
+import { copyJson } from "../util/json.ts";
 import { Brake } from "./brake.ts";
 import { ChildError } from "./child.ts";
+import { type QueuedFunction, READ_SETTINGS, RECORD_EVENTS } from "./function.ts";
 import { type EventNote, gist, type Pass } from "./pass.ts";
 import { writeStatus } from "./status.ts";
 

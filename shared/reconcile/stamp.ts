@@ -1,8 +1,8 @@
 import { z } from "zod";
 import { ANNOTATION } from "../api/metadata.ts";
 import type { Resource } from "../api/schema.ts";
-import { canonicalJson, omitKeys, type StringMap, shortHash, unlessEmpty } from "../json.ts";
-import { parseJson } from "../text/json.ts";
+import { canonicalJson, omitKeys, type StringMap, shortHash, unlessEmpty } from "../util/json.ts";
+import { parseJson } from "../util/text/json.ts";
 
 /** What a stateless function must remember about a child, kept on the child. */
 const stamp = z.object({

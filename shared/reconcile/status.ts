@@ -1,8 +1,8 @@
 // The one status write of a pass.
 import { type Conditions, conditionOf, isObserved, READY, waiting } from "../api/conditions.ts";
 import type { Kind, KnativeResource } from "../api/schema.ts";
-import { ApiError, messageOf } from "../errors.ts";
-import { omitKeys, sameJson, shortHash } from "../json.ts";
+import { ApiError, messageOf } from "../util/errors.ts";
+import { omitKeys, sameJson, shortHash } from "../util/json.ts";
 import { changedFields, SETTLED, STATUS } from "./brake.ts";
 import { LEDGER, ledgerOf } from "./ledger.ts";
 import type { EventNote, Pass } from "./pass.ts";

@@ -1,11 +1,11 @@
 import { existsSync, readFileSync, realpathSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { dirname, join } from "node:path";
-import { poll } from "../../infra/poll.ts";
-import { freePort } from "../../infra/sandbox/control-plane.ts";
-import { findExecutable, pathDirectories } from "../../infra/sandbox/executables.ts";
-import type { Search } from "../../infra/sandbox/programs.ts";
-import { Workspace } from "../../infra/sandbox/workspace.ts";
+import { freePort } from "../../infra/cli/commands/sandbox/control-plane.ts";
+import { findExecutable, pathDirectories } from "../../infra/cli/commands/sandbox/executables.ts";
+import type { Search } from "../../infra/cli/commands/sandbox/programs.ts";
+import { Workspace } from "../../infra/cli/commands/sandbox/workspace.ts";
+import { poll } from "../../infra/platform/poll.ts";
 import { describeIfFound } from "../support/programs.ts";
 
 export interface Emulator {

@@ -5,7 +5,7 @@ import { tmpdir } from "node:os";
 import { delimiter, join } from "node:path";
 import { text } from "node:stream/consumers";
 import { fileURLToPath } from "node:url";
-import { controlPlanePrograms, findProgramSet, type Search } from "../../infra/sandbox/programs.ts";
+import { controlPlanePrograms, findProgramSet, type Search } from "../../infra/cli/commands/sandbox/programs.ts";
 import { describeIfFound, report } from "../support/programs.ts";
 
 const clusterScript = fileURLToPath(new URL("cluster.sh", import.meta.url));

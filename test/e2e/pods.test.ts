@@ -8,7 +8,7 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { afterAll, beforeAll, describe, expect, test, vi } from "vitest";
 import { ASK_H2C, RELAY } from "../../functions/revision/helper-script.ts";
 import { describeForRelay } from "../../functions/revision/probe-relay.ts";
-import { listen } from "../../infra/http/json-server.ts";
+import { listen } from "../../infra/platform/http/json-server.ts";
 import { currentReadiness } from "../../shared/api/conditions.ts";
 import { openTunnel } from "./clients.ts";
 import { installKnap, runKnap } from "./knap.ts";

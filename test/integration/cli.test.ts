@@ -2,6 +2,7 @@ import { spawnSync } from "node:child_process";
 import { existsSync, openSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { afterAll, beforeAll, describe, expect, onTestFinished, test } from "vitest";
+import { type ControlPlane, startControlPlane } from "../../infra/cli/commands/sandbox/control-plane.ts";
 import { buildCrds } from "../../infra/install/crds.ts";
 import {
   ClusterRole,
@@ -11,7 +12,6 @@ import {
 } from "../../infra/install/kinds.ts";
 import { KubernetesClient } from "../../infra/kubernetes/client.ts";
 import { loadKubeconfig } from "../../infra/kubernetes/kubeconfig.ts";
-import { type ControlPlane, startControlPlane } from "../../infra/sandbox/control-plane.ts";
 import { ConfigMap, Deployment } from "../../shared/api/kubernetes.ts";
 import { Service } from "../../shared/api/serving.ts";
 import { auditedCalls, isWrite } from "../support/audit-log.ts";

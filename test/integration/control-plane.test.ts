@@ -3,7 +3,7 @@ import { existsSync, readFileSync, statSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { promisify } from "node:util";
 import { afterAll, beforeAll, expect, test, vi } from "vitest";
-import { type ControlPlane, startControlPlane } from "../../infra/sandbox/control-plane.ts";
+import { type ControlPlane, startControlPlane } from "../../infra/cli/commands/sandbox/control-plane.ts";
 import { patiently } from "../support/processes.ts";
 import { describeWithPrograms } from "../support/programs.ts";
 

@@ -1,13 +1,13 @@
 // On a real API server. Knative is a STAND-IN here: its Deployments and registrations, with simulated pods that do nothing.
 import { afterAll, beforeAll, expect, onTestFinished, test, vi } from "vitest";
 import { catalog } from "../../functions/catalog.ts";
+import { prepareCluster } from "../../infra/cli/commands/sandbox/clusters.ts";
+import { startControlPlane } from "../../infra/cli/commands/sandbox/control-plane.ts";
+import { nodeDuties, simulatedKubelet } from "../../infra/fakes/simulated/kubelet.ts";
+import { runSimulators } from "../../infra/fakes/simulated/simulator.ts";
 import { kindNamed, MutatingWebhooks, ValidatingWebhooks } from "../../infra/install/kinds.ts";
 import { KubernetesClient } from "../../infra/kubernetes/client.ts";
 import { loadKubeconfig } from "../../infra/kubernetes/kubeconfig.ts";
-import { prepareCluster } from "../../infra/sandbox/clusters.ts";
-import { startControlPlane } from "../../infra/sandbox/control-plane.ts";
-import { nodeDuties, simulatedKubelet } from "../../infra/simulated/kubelet.ts";
-import { runSimulators } from "../../infra/simulated/simulator.ts";
 import { PodAutoscaler, ServerlessService } from "../../shared/api/internal.ts";
 import { ConfigMap, Deployment, Secret } from "../../shared/api/kubernetes.ts";
 import { Configuration, Revision, Service } from "../../shared/api/serving.ts";

@@ -1,7 +1,7 @@
 // The tests share one cluster and leave their objects in it, so that the last ones can look at all of them.
 import { afterAll, beforeAll, describe, expect, onTestFinished, test, vi } from "vitest";
-import { postJson } from "../../infra/http/post.ts";
-import { FAILING_IMAGES } from "../../infra/simulated/kubelet.ts";
+import { FAILING_IMAGES } from "../../infra/fakes/simulated/kubelet.ts";
+import { postJson } from "../../infra/platform/http/post.ts";
 import { conditionOf } from "../../shared/api/conditions.ts";
 import { HTTPRoute } from "../../shared/api/gateway.ts";
 import { Ingress, PodAutoscaler, ServerlessService } from "../../shared/api/internal.ts";
@@ -9,9 +9,9 @@ import { RECONCILERS } from "../../shared/api/kinds.ts";
 import { ConfigMap, CoreService, Deployment, Endpoints, Event, Pod } from "../../shared/api/kubernetes.ts";
 import { isControlledBy, LABEL } from "../../shared/api/metadata.ts";
 import { Configuration, Revision, Route, Service } from "../../shared/api/serving.ts";
-import { LIMITS } from "../../shared/limits.ts";
-import { CONFIG_KEY, sweepKey } from "../../shared/queue/keys.ts";
-import { messageFor } from "../../shared/queue/message.ts";
+import { CONFIG_KEY, sweepKey } from "../../shared/events/keys.ts";
+import { messageFor } from "../../shared/events/message.ts";
+import { LIMITS } from "../../shared/util/limits.ts";
 import { isWrite } from "../support/audit-log.ts";
 import { startFunction } from "../support/function-processes.ts";
 import { HostedKnap } from "../support/hosted-knap.ts";

@@ -1,6 +1,6 @@
 import { afterAll, beforeAll, describe, expect, test } from "vitest";
 import { HttpImageRegistry } from "../../infra/registry/registry.ts";
-import { parseImageReference } from "../../shared/text/image.ts";
+import { parseImageReference } from "../../shared/util/text/image.ts";
 import { describeIfFound } from "../support/programs.ts";
 import { account, findRegistry, identityToken, mediaTypes, startRegistry } from "../support/registry.ts";
 

@@ -1,8 +1,8 @@
 import { mkdirSync, readdirSync, readFileSync, symlinkSync, writeFileSync } from "node:fs";
 import { basename, join } from "node:path";
 import { describe, expect, test } from "vitest";
-import { controlPlanePrograms } from "../../infra/sandbox/programs.ts";
-import { FAILING_IMAGES } from "../../infra/simulated/kubelet.ts";
+import { controlPlanePrograms } from "../../infra/cli/commands/sandbox/programs.ts";
+import { FAILING_IMAGES } from "../../infra/fakes/simulated/kubelet.ts";
 import { complaintOf, knap } from "../support/cli.ts";
 import { kubectlFor } from "../support/kubectl.ts";
 import { fakeProgram, patiently, scratchDirectory } from "../support/processes.ts";

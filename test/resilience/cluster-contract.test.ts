@@ -1,9 +1,9 @@
 import { afterAll, beforeAll } from "vitest";
 import { catalog } from "../../functions/catalog.ts";
+import { prepareCluster } from "../../infra/cli/commands/sandbox/clusters.ts";
+import { type ControlPlane, startControlPlane } from "../../infra/cli/commands/sandbox/control-plane.ts";
 import { KubernetesClient } from "../../infra/kubernetes/client.ts";
 import { loadKubeconfig } from "../../infra/kubernetes/kubeconfig.ts";
-import { prepareCluster } from "../../infra/sandbox/clusters.ts";
-import { type ControlPlane, startControlPlane } from "../../infra/sandbox/control-plane.ts";
 import { clusterContract } from "../support/cluster-contract.ts";
 import { describeWithPrograms } from "../support/programs.ts";
 

@@ -2,6 +2,7 @@ import { readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { afterAll, beforeAll, expect, test } from "vitest";
 import { parse } from "yaml";
+import { type ControlPlane, startControlPlane } from "../../infra/cli/commands/sandbox/control-plane.ts";
 import {
   ClusterRole,
   ClusterRoleBinding,
@@ -11,7 +12,6 @@ import {
 } from "../../infra/install/kinds.ts";
 import { KubernetesClient } from "../../infra/kubernetes/client.ts";
 import { loadKubeconfig } from "../../infra/kubernetes/kubeconfig.ts";
-import { type ControlPlane, startControlPlane } from "../../infra/sandbox/control-plane.ts";
 import { ConfigMap, Namespace } from "../../shared/api/kubernetes.ts";
 import { complaintOf, knap } from "../support/cli.ts";
 import { NamespaceUser } from "../support/namespace-user.ts";

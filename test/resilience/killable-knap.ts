@@ -1,11 +1,11 @@
 import { once } from "node:events";
 import { createServer, type IncomingMessage, type ServerResponse } from "node:http";
 import { json } from "node:stream/consumers";
-import { listen } from "../../infra/http/json-server.ts";
-import { postJson } from "../../infra/http/post.ts";
-import { unwrap } from "../../infra/queue/push.ts";
+import { listen } from "../../infra/platform/http/json-server.ts";
+import { postJson } from "../../infra/platform/http/post.ts";
+import { unwrap } from "../../infra/runtime/queue/push.ts";
 import { QUEUED_FUNCTION_NAMES } from "../../shared/api/kinds.ts";
-import { keyText } from "../../shared/queue/keys.ts";
+import { keyText } from "../../shared/events/keys.ts";
 import { CLI } from "../support/cli.ts";
 import { startFunction, urlOf } from "../support/function-processes.ts";
 import { startNode, type WatchedProcess } from "../support/node-process.ts";

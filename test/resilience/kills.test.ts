@@ -7,7 +7,7 @@ import { RECONCILERS } from "../../shared/api/kinds.ts";
 import { ConfigMap, Namespace, Pod } from "../../shared/api/kubernetes.ts";
 import { LABEL } from "../../shared/api/metadata.ts";
 import { Revision, Service } from "../../shared/api/serving.ts";
-import { keyText } from "../../shared/queue/keys.ts";
+import { keyText } from "../../shared/events/keys.ts";
 import { isWrite } from "../support/audit-log.ts";
 import { HostedKnap } from "../support/hosted-knap.ts";
 import { accountKubeconfig } from "../support/kubectl.ts";

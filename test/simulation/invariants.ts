@@ -1,13 +1,13 @@
 // What must hold after every change. Where no controller without locks could promise more, a comment says so.
-import type { HistoryEntry } from "../../infra/memory/cluster.ts";
+import type { HistoryEntry } from "../../infra/fakes/memory/cluster.ts";
 import { isReady } from "../../shared/api/conditions.ts";
 import { HTTPRoute } from "../../shared/api/gateway.ts";
 import { Ingress, ServerlessService } from "../../shared/api/internal.ts";
 import { Endpoints } from "../../shared/api/kubernetes.ts";
 import { controllerOf, LABEL } from "../../shared/api/metadata.ts";
 import { ACTIVATOR_SERVICE } from "../../shared/api/names.ts";
-import { generationOf } from "../../shared/api/revisions.ts";
 import { Configuration, Revision, Route, Service } from "../../shared/api/serving.ts";
+import { generationOf } from "../../shared/serving/revisions.ts";
 import { titleOf, Violation } from "./trace.ts";
 import type { Actor, World } from "./world.ts";
 

@@ -5,7 +5,7 @@ import { Deployment, Endpoints } from "../../shared/api/kubernetes.ts";
 import { childMetadata, LABEL } from "../../shared/api/metadata.ts";
 import { SYSTEM_NAMESPACE } from "../../shared/api/names.ts";
 import { Revision, Route, Service } from "../../shared/api/serving.ts";
-import type { ClusterApi } from "../../shared/port.ts";
+import type { ClusterApi } from "../../shared/ports/cluster.ts";
 import type { Pass } from "../../shared/reconcile/pass.ts";
 import { patched } from "../support/objects.ts";
 import { KNAP, type Product } from "./world.ts";

@@ -1,15 +1,15 @@
 // All that is around knap: Kubernetes' controllers, a gateway, a registry and the activator's counts.
-import type { HistoryEntry } from "../../infra/memory/cluster.ts";
-import { simulatedDeployments, simulatedEndpoints } from "../../infra/simulated/controllers.ts";
-import { simulatedGateway } from "../../infra/simulated/gateway.ts";
-import { simulatedKubelet } from "../../infra/simulated/kubelet.ts";
+import type { HistoryEntry } from "../../infra/fakes/memory/cluster.ts";
+import { simulatedDeployments, simulatedEndpoints } from "../../infra/fakes/simulated/controllers.ts";
+import { simulatedGateway } from "../../infra/fakes/simulated/gateway.ts";
+import { simulatedKubelet } from "../../infra/fakes/simulated/kubelet.ts";
 import { PodAutoscaler } from "../../shared/api/internal.ts";
 import { Deployment, Endpoints, Pod } from "../../shared/api/kubernetes.ts";
 import { ANNOTATION, LABEL } from "../../shared/api/metadata.ts";
-import { matchesLabels } from "../../shared/json.ts";
-import type { ClusterApi } from "../../shared/port.ts";
-import { type ImageRegistry, RegistryError } from "../../shared/registry.ts";
-import type { Meter } from "../../shared/scaling/meter.ts";
+import type { ClusterApi } from "../../shared/ports/cluster.ts";
+import { type ImageRegistry, RegistryError } from "../../shared/ports/registry.ts";
+import type { Meter } from "../../shared/serving/scaling/meter.ts";
+import { matchesLabels } from "../../shared/util/json.ts";
 import type { World } from "./world.ts";
 
 export const UNKNOWN_IMAGE = "registry.test/unknown";

@@ -1,6 +1,6 @@
-import { keyText } from "../../shared/queue/keys.ts";
-import type { Message } from "../../shared/queue/message.ts";
-import type { DeadLetter, Delivery, Queue } from "../../shared/queue/queue.ts";
+import { keyText } from "../../shared/events/keys.ts";
+import type { Message } from "../../shared/events/message.ts";
+import type { DeadLetter, Delivery, Queue } from "../../shared/events/queue.ts";
 import { SECOND } from "./agenda.ts";
 import { Violation } from "./trace.ts";
 import type { World } from "./world.ts";

@@ -1,8 +1,8 @@
-import type { HistoryEntry } from "../../infra/memory/cluster.ts";
-import { Pacer } from "../../infra/relay/pacer.ts";
+import type { HistoryEntry } from "../../infra/fakes/memory/cluster.ts";
+import { Pacer } from "../../infra/runtime/relay/pacer.ts";
 import type { Resource } from "../../shared/api/schema.ts";
-import { type Change, type Trigger, worthRemembering } from "../../shared/triggers.ts";
-import { outlineOf } from "../../shared/urgency.ts";
+import { type Change, type Trigger, worthRemembering } from "../../shared/events/triggers.ts";
+import { outlineOf } from "../../shared/events/urgency.ts";
 import type { World } from "./world.ts";
 
 interface Watch {

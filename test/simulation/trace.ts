@@ -1,5 +1,5 @@
 import { conditionOf } from "../../shared/api/conditions.ts";
-import { differences } from "../../shared/json.ts";
+import { differences } from "../../shared/util/json.ts";
 import { START } from "./agenda.ts";
 
 const LINES_SHOWN = 24;

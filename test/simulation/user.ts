@@ -1,14 +1,14 @@
 // What people do to a cluster. Each action is made of whatever is there at that moment, and may find nothing to do.
-import { configureSimulatedGateway } from "../../infra/simulated/gateway.ts";
-import { FAILING_IMAGES } from "../../infra/simulated/kubelet.ts";
+import { configureSimulatedGateway } from "../../infra/fakes/simulated/gateway.ts";
+import { FAILING_IMAGES } from "../../infra/fakes/simulated/kubelet.ts";
 import { HTTPRoute } from "../../shared/api/gateway.ts";
 import { Ingress, PodAutoscaler, ServerlessService } from "../../shared/api/internal.ts";
 import { ConfigMap, CoreService, Deployment, Endpoints, Pod } from "../../shared/api/kubernetes.ts";
 import { LABEL } from "../../shared/api/metadata.ts";
 import { ACTIVATOR_SERVICE, SYSTEM_NAMESPACE } from "../../shared/api/names.ts";
-import { AUTOSCALING_PREFIX, HPA_CLASS } from "../../shared/api/scale.ts";
 import type { Kind } from "../../shared/api/schema.ts";
 import { Configuration, Revision, Route, Service } from "../../shared/api/serving.ts";
+import { AUTOSCALING_PREFIX, HPA_CLASS } from "../../shared/serving/scale.ts";
 import { NAMESPACE, patched } from "../support/objects.ts";
 import { FOREIGN } from "./invariants.ts";
 import { UNKNOWN_IMAGE } from "./platform.ts";

@@ -2,7 +2,7 @@ import { randomUUID } from "node:crypto";
 import { readFileSync } from "node:fs";
 import { vi } from "vitest";
 import { ConfigMap } from "../../shared/api/kubernetes.ts";
-import type { ClusterApi } from "../../shared/port.ts";
+import type { ClusterApi } from "../../shared/ports/cluster.ts";
 import { patiently } from "./processes.ts";
 
 export interface AuditedCall {

@@ -1,10 +1,10 @@
 // What knap relies on in an API server. The in-memory cluster and a real one must both pass, so the model cannot drift.
 import { randomUUID } from "node:crypto";
 import { beforeEach, describe, expect, onTestFinished, test } from "vitest";
-import type { Watchable } from "../../infra/relay/watchable.ts";
+import type { Watchable } from "../../infra/kubernetes/watchable.ts";
 import { Deployment, Namespace } from "../../shared/api/kubernetes.ts";
 import { Route } from "../../shared/api/serving.ts";
-import type { ClusterApi } from "../../shared/port.ts";
+import type { ClusterApi } from "../../shared/ports/cluster.ts";
 import { patiently } from "./processes.ts";
 
 export interface ContractSubject {

@@ -3,7 +3,7 @@ import { readFileSync, writeFileSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { promisify } from "node:util";
 import { parse, stringify } from "yaml";
-import type { Programs } from "../../infra/sandbox/programs.ts";
+import type { Programs } from "../../infra/cli/commands/sandbox/programs.ts";
 
 /** Takes its words separated by spaces, and an object for standard input. Rejects if kubectl fails. */
 export type Kubectl = (command: string, input?: object) => Promise<string>;

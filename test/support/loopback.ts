@@ -5,7 +5,7 @@ import { text } from "node:stream/consumers";
 import { onTestFinished } from "vitest";
 import { KubernetesClient } from "../../infra/kubernetes/client.ts";
 import { Login } from "../../infra/kubernetes/login.ts";
-import { selfSignedCertificate } from "../../infra/tls.ts";
+import { selfSignedCertificate } from "../../infra/platform/tls.ts";
 
 /** A server for this test alone. `handle(request, response)` gets each request as it is kept in `requests`. */
 export async function serve(handle, tls = undefined) {

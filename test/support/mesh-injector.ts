@@ -1,7 +1,7 @@
 import { expect } from "vitest";
-import { serveAdmission } from "../../infra/http/admission-server.ts";
 import { MutatingWebhooks } from "../../infra/install/kinds.ts";
 import { type KubernetesClient, pathOf } from "../../infra/kubernetes/client.ts";
+import { serveAdmission } from "../../infra/runtime/admission-server.ts";
 import { Deployment } from "../../shared/api/kubernetes.ts";
 import { patiently } from "./processes.ts";
 

@@ -18,7 +18,7 @@ import {
 } from "../../shared/api/kubernetes.ts";
 import { resource } from "../../shared/api/schema.ts";
 import { Configuration, Revision, Route, Service } from "../../shared/api/serving.ts";
-import { isRecord, shortHash } from "../../shared/json.ts";
+import { isRecord, shortHash } from "../../shared/util/json.ts";
 
 export const KINDS = {
   ...{ DomainMapping, ClusterDomainClaim, Certificate },

@@ -1,5 +1,5 @@
 import { describe, test } from "vitest";
-import { findPrograms, type Programs, type Search } from "../../infra/sandbox/programs.ts";
+import { findPrograms, type Programs, type Search } from "../../infra/cli/commands/sandbox/programs.ts";
 
 /** Straight to the terminal, because the test runner holds back what `console` prints. */
 export function report(line: string): void {

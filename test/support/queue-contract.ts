@@ -1,8 +1,8 @@
 import { expect, test, vi } from "vitest";
-import { MemoryCluster } from "../../infra/memory/cluster.ts";
-import { standalone } from "../../shared/profile.ts";
-import { dispatch } from "../../shared/queue/dispatch.ts";
-import { messageFor } from "../../shared/queue/message.ts";
+import { MemoryCluster } from "../../infra/fakes/memory/cluster.ts";
+import { standalone } from "../../shared/config/profile.ts";
+import { messageFor } from "../../shared/events/message.ts";
+import { dispatch } from "../../shared/reconcile/dispatch.ts";
 import { recordedLog } from "./recorded-log.ts";
 
 export const CONTRACT = { cluster: "main", kinds: ["route", "revision"] };

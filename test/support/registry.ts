@@ -6,9 +6,9 @@ import http from "node:http";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { text } from "node:stream/consumers";
-import { findExecutable, pathDirectories } from "../../infra/sandbox/executables.ts";
-import type { Search } from "../../infra/sandbox/programs.ts";
-import { selfSignedCertificate } from "../../infra/tls.ts";
+import { findExecutable, pathDirectories } from "../../infra/cli/commands/sandbox/executables.ts";
+import type { Search } from "../../infra/cli/commands/sandbox/programs.ts";
+import { selfSignedCertificate } from "../../infra/platform/tls.ts";
 import { WatchedProcess } from "./node-process.ts";
 
 /** The one account of a registry that has authentication. */

@@ -1,7 +1,7 @@
 import { admission } from "../../functions/admission/function.ts";
-import { MemoryCluster } from "../../infra/memory/cluster.ts";
-import { answerReview } from "../../shared/admission.ts";
+import { MemoryCluster } from "../../infra/fakes/memory/cluster.ts";
 import { ConfigMap } from "../../shared/api/kubernetes.ts";
+import { answerReview } from "../../shared/reconcile/admission.ts";
 
 export const IMAGE = "example.com/app:1";
 

@@ -1,13 +1,13 @@
 // Runs one pass of a function for each row of a table, and holds every row to the rules that all passes must keep.
 import { expect, test } from "vitest";
-import { MemoryCluster } from "../../infra/memory/cluster.ts";
+import { MemoryCluster } from "../../infra/fakes/memory/cluster.ts";
 import { resourceName } from "../../shared/api/schema.ts";
-import { ApiError } from "../../shared/errors.ts";
-import { isRecord } from "../../shared/json.ts";
-import { standalone } from "../../shared/profile.ts";
-import { keyText } from "../../shared/queue/keys.ts";
+import { standalone } from "../../shared/config/profile.ts";
+import { parseSettings } from "../../shared/config/settings.ts";
+import { keyText } from "../../shared/events/keys.ts";
 import { Pass } from "../../shared/reconcile/pass.ts";
-import { parseSettings } from "../../shared/settings/settings.ts";
+import { ApiError } from "../../shared/util/errors.ts";
+import { isRecord } from "../../shared/util/json.ts";
 import { ago, configMap, KINDS, kindName, NAMESPACE, NOW, patched } from "./objects.ts";
 
 /** A call reads "verb Kind name". The verbs are get, list, create, update, dry-run, status and delete. */

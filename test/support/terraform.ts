@@ -7,7 +7,7 @@ import type { AddressInfo } from "node:net";
 import { tmpdir } from "node:os";
 import { basename, dirname, join, resolve } from "node:path";
 import { fileURLToPath } from "node:url";
-import { findProgramSet, type ProgramSet, type Search } from "../../infra/sandbox/programs.ts";
+import { findProgramSet, type ProgramSet, type Search } from "../../infra/cli/commands/sandbox/programs.ts";
 import { describeIfFound, report } from "./programs.ts";
 
 /** The absolute paths of the programs, and of the directory that holds the providers. */

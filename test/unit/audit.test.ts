@@ -1,13 +1,13 @@
 import { describe, expect, test } from "vitest";
 import { audit } from "../../functions/audit/function.ts";
-import { auditHandler } from "../../infra/agent/audit-webhook.ts";
-import { isBearerOf } from "../../infra/http/bearer.ts";
-import { MemoryCluster } from "../../infra/memory/cluster.ts";
-import { Reply } from "../../infra/queue/push.ts";
+import { MemoryCluster } from "../../infra/fakes/memory/cluster.ts";
+import { auditHandler } from "../../infra/hosts/agent/audit-webhook.ts";
+import { isBearerOf } from "../../infra/platform/http/bearer.ts";
+import { Reply } from "../../infra/runtime/queue/push.ts";
 import { Deployment } from "../../shared/api/kubernetes.ts";
 import { Revision, Service } from "../../shared/api/serving.ts";
-import { UnusableMessage } from "../../shared/errors.ts";
-import { keyText } from "../../shared/queue/keys.ts";
+import { keyText } from "../../shared/events/keys.ts";
+import { UnusableMessage } from "../../shared/util/errors.ts";
 
 function audience() {
   const api = new MemoryCluster();

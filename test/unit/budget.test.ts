@@ -1,7 +1,7 @@
 // What knap's work costs, on the simulation's virtual clock, so that the counts are exact. A change that lowers one
 // lowers it here too. One that raises it needs a reason: each is a load on a cluster, or a line on a bill.
 import { expect, test } from "vitest";
-import { dropIn, runs } from "../../shared/profile.ts";
+import { dropIn, runs } from "../../shared/config/profile.ts";
 import { MINUTE } from "../simulation/agenda.ts";
 import { IMAGES, User } from "../simulation/user.ts";
 import { KNAP, type Setting, World } from "../simulation/world.ts";

@@ -1,5 +1,5 @@
 import { beforeEach, describe } from "vitest";
-import { MemoryCluster } from "../../infra/memory/cluster.ts";
+import { MemoryCluster } from "../../infra/fakes/memory/cluster.ts";
 import { ConfigMap } from "../../shared/api/kubernetes.ts";
 import { clusterContract } from "../support/cluster-contract.ts";
 

@@ -2,8 +2,8 @@ import { spawn } from "node:child_process";
 import { existsSync, mkdirSync, readdirSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { afterEach, beforeEach, expect, onTestFinished, test, vi } from "vitest";
-import { startControlPlane } from "../../infra/sandbox/control-plane.ts";
-import type { Programs } from "../../infra/sandbox/programs.ts";
+import { startControlPlane } from "../../infra/cli/commands/sandbox/control-plane.ts";
+import type { Programs } from "../../infra/cli/commands/sandbox/programs.ts";
 import { fakeProgram, isRunning, patiently, scratchDirectory } from "../support/processes.ts";
 
 const answerEverything = `exec "${process.execPath}" -e '
@@ -98,7 +98,7 @@ test("a failure in beforeControllers fails the start, before the controller mana
 
 test.each(["SIGKILL", "SIGHUP", "SIGINT"] as const)("nothing outlives a process group that gets %s", async (signal) => {
   // From the build, because Node 20 cannot run TypeScript.
-  const module = new URL("../../dist/infra/sandbox/control-plane.js", import.meta.url);
+  const module = new URL("../../dist/infra/cli/commands/sandbox/control-plane.js", import.meta.url);
   const script = `await (await import("${module}")).startControlPlane(${JSON.stringify(fakePrograms())})`;
   const parent = spawn(process.execPath, ["--input-type=module", "-e", script], { detached: true, stdio: "inherit" });
   onTestFinished(() => void parent.kill("SIGKILL"));

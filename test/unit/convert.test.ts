@@ -2,11 +2,11 @@ import { writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { describe, expect, test } from "vitest";
 import { parse } from "yaml";
-import { convertFiles } from "../../infra/cli/convert.ts";
-import { buildIn } from "../../shared/api/builds.ts";
+import { convertFiles } from "../../infra/cli/commands/convert.ts";
 import { fieldPath } from "../../shared/api/problems.ts";
-import { convert } from "../../shared/conversion/convert.ts";
-import { parseSettings } from "../../shared/settings/settings.ts";
+import { parseSettings } from "../../shared/config/settings.ts";
+import { buildIn } from "../../shared/serving/builds.ts";
+import { convert } from "../../shared/serving/conversion/convert.ts";
 import { scratchDirectory } from "../support/processes.ts";
 
 const container = { image: "app" };

@@ -1,10 +1,10 @@
 import { describe, expect, test } from "vitest";
+import { explainService, explainServices, withLastWords } from "../../infra/cli/commands/explain/explain.ts";
+import { nearNames } from "../../infra/cli/commands/explain/near-names.ts";
+import { reportMany, reportOne } from "../../infra/cli/commands/explain/report.ts";
+import { untilSettled } from "../../infra/cli/commands/explain/watch.ts";
 import { formatData } from "../../infra/cli/data.ts";
-import { explainService, explainServices, withLastWords } from "../../infra/explain/explain.ts";
-import { nearNames } from "../../infra/explain/near-names.ts";
-import { reportMany, reportOne } from "../../infra/explain/report.ts";
-import { untilSettled } from "../../infra/explain/watch.ts";
-import { ApiError } from "../../shared/errors.ts";
+import { ApiError } from "../../shared/util/errors.ts";
 import { KINDS, kindName, NAMESPACE, pinned } from "../support/objects.ts";
 import {
   APP,

@@ -1,8 +1,8 @@
 import { writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { describe, expect, test } from "vitest";
-import { readManifests } from "../../infra/manifests.ts";
-import { UserError } from "../../shared/errors.ts";
+import { readManifests } from "../../infra/cli/manifests/manifests.ts";
+import { UserError } from "../../shared/util/errors.ts";
 import { scratchDirectory } from "../support/processes.ts";
 
 const BOM = "\uFEFF";

@@ -1,7 +1,7 @@
 import { existsSync, mkdirSync, readdirSync, readFileSync, rmSync, utimesSync } from "node:fs";
 import { join } from "node:path";
 import { afterEach, beforeEach, expect, test, vi } from "vitest";
-import { controlPlanePrograms, findPrograms, type Programs } from "../../infra/sandbox/programs.ts";
+import { controlPlanePrograms, findPrograms, type Programs } from "../../infra/cli/commands/sandbox/programs.ts";
 import { fakeProgram, isRunning, patiently, scratchDirectory } from "../support/processes.ts";
 
 const { names } = controlPlanePrograms;

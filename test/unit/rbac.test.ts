@@ -1,8 +1,8 @@
 import { expect, test } from "vitest";
 import { catalog } from "../../functions/catalog.ts";
-import { rightsByFunction } from "../../infra/catalog.ts";
+import { runnerRights } from "../../infra/cli/commands/run/runner.ts";
 import { accountParts, policyRules, userRoleParts } from "../../infra/install/rbac.ts";
-import { runnerRights } from "../../infra/runner.ts";
+import { rightsByFunction } from "../../infra/runtime/catalog.ts";
 import { ConfigMap, CoreService } from "../../shared/api/kubernetes.ts";
 import { may } from "../../shared/api/permissions.ts";
 import { Service } from "../../shared/api/serving.ts";

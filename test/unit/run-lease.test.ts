@@ -1,10 +1,10 @@
 import { expect, onTestFinished, test } from "vitest";
-import { holdLease, Lease } from "../../infra/agent/lease.ts";
+import { MemoryCluster } from "../../infra/fakes/memory/cluster.ts";
 import { installPart } from "../../infra/install/install.ts";
 import { ValidatingWebhooks } from "../../infra/install/kinds.ts";
 import { RUN_LEASE_NAME, takeRunLease } from "../../infra/install/run-lease.ts";
 import { unregisterWebhooks, webhookParts } from "../../infra/install/webhooks.ts";
-import { MemoryCluster } from "../../infra/memory/cluster.ts";
+import { holdLease, Lease } from "../../infra/kubernetes/lease.ts";
 
 const HOUR = 3_600_000;
 const ELSEWHERE = "other-host//7/a";

@@ -3,7 +3,7 @@ import { once } from "node:events";
 import type { AddressInfo } from "node:net";
 import { connect, createServer } from "node:tls";
 import { expect, onTestFinished, test } from "vitest";
-import { selfSignedCertificate } from "../../infra/tls.ts";
+import { selfSignedCertificate } from "../../infra/platform/tls.ts";
 
 test("a client that trusts the certificate accepts the names in it and no other", async () => {
   const { cert, key } = await selfSignedCertificate(["127.0.0.1", "admission.test"]);

@@ -1,7 +1,7 @@
 import { expect, test } from "vitest";
 import { resourceName } from "../../shared/api/schema.ts";
-import { keyText } from "../../shared/queue/keys.ts";
-import { keysFor, TRIGGERS } from "../../shared/triggers.ts";
+import { keyText } from "../../shared/events/keys.ts";
+import { keysFor, TRIGGERS } from "../../shared/events/triggers.ts";
 
 const SERVING = "serving.knative.dev/v1";
 const NETWORKING = "networking.internal.knative.dev/v1alpha1";

@@ -1,9 +1,9 @@
 import { randomUUID } from "node:crypto";
 import { createReadStream } from "node:fs";
 import { createInterface } from "node:readline";
-import { poll } from "../../../infra/poll.ts";
+import { poll } from "../../../infra/platform/poll.ts";
 import { ConfigMap } from "../../../shared/api/kubernetes.ts";
-import type { ClusterApi } from "../../../shared/port.ts";
+import type { ClusterApi } from "../../../shared/ports/cluster.ts";
 
 export interface Calls {
   reads: number;

@@ -1,12 +1,12 @@
 import { setMaxListeners } from "node:events";
 import { catalog } from "../../../functions/catalog.ts";
+import { runnerRights } from "../../../infra/cli/commands/run/runner.ts";
+import { type ControlPlane, startControlPlane } from "../../../infra/cli/commands/sandbox/control-plane.ts";
+import type { Programs } from "../../../infra/cli/commands/sandbox/programs.ts";
 import { install } from "../../../infra/install/install.ts";
 import { KubernetesClient } from "../../../infra/kubernetes/client.ts";
 import { loadKubeconfig } from "../../../infra/kubernetes/kubeconfig.ts";
-import { createLog } from "../../../infra/log.ts";
-import { runnerRights } from "../../../infra/runner.ts";
-import { type ControlPlane, startControlPlane } from "../../../infra/sandbox/control-plane.ts";
-import type { Programs } from "../../../infra/sandbox/programs.ts";
+import { createLog } from "../../../infra/platform/log.ts";
 import { ConfigMap, Endpoints } from "../../../shared/api/kubernetes.ts";
 import { ACTIVATOR_SERVICE, SYSTEM_NAMESPACE } from "../../../shared/api/names.ts";
 import { accountKubeconfig, type Kubectl, kubectlFor } from "../../support/kubectl.ts";

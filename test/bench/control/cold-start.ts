@@ -6,18 +6,18 @@ import { createServer, type IncomingMessage, request } from "node:http";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { fileURLToPath } from "node:url";
-import { entryPoint } from "../../../infra/catalog.ts";
-import type { Bundles } from "../../../infra/cloud/bundle.ts";
-import type { Deployment } from "../../../infra/cloud/deployment.ts";
 import { encode } from "../../../infra/google/pubsub.ts";
-import { listen } from "../../../infra/http/json-server.ts";
+import type { Deployment } from "../../../infra/hosts/function/deployment.ts";
+import type { Bundles } from "../../../infra/install/cloud/bundle.ts";
 import { KubernetesClient } from "../../../infra/kubernetes/client.ts";
 import { loadKubeconfig } from "../../../infra/kubernetes/kubeconfig.ts";
+import { listen } from "../../../infra/platform/http/json-server.ts";
+import { entryPoint } from "../../../infra/runtime/catalog.ts";
 import { KIND_TABLE, type ReconcilerName } from "../../../shared/api/kinds.ts";
 import type { Resource } from "../../../shared/api/schema.ts";
-import { dropIn } from "../../../shared/profile.ts";
-import type { Key } from "../../../shared/queue/keys.ts";
-import { messageFor } from "../../../shared/queue/message.ts";
+import { dropIn } from "../../../shared/config/profile.ts";
+import type { Key } from "../../../shared/events/keys.ts";
+import { messageFor } from "../../../shared/events/message.ts";
 
 const inCheckout = (path: string): string => fileURLToPath(new URL(`../../../${path}`, import.meta.url));
 
@@ -106,7 +106,7 @@ async function requireObjects(api: KubernetesClient, keys: ObjectKey[]): Promise
 /** The real archive's contents, and an empty function that is packaged in the same way. */
 async function writeSources(directory: string): Promise<{ knap: string; empty: string }> {
   // It bundles the compiled code that it is part of.
-  const { writeBundles } = await import(new URL("../../../dist/infra/cloud/bundle.js", import.meta.url).href);
+  const { writeBundles } = await import(new URL("../../../dist/infra/install/cloud/bundle.js", import.meta.url).href);
   const { functions_directory: knap }: Bundles = await writeBundles(directory);
   const empty = join(directory, "empty");
   mkdirSync(empty);

@@ -1,21 +1,21 @@
 // knap in the drop-in profile, in a process of its own, counting what no audit log shows. See knap.ts.
 import { setTimeout as sleep } from "node:timers/promises";
 import { catalog } from "../../../functions/catalog.ts";
-import { Uplink } from "../../../infra/agent/uplink.ts";
-import { cloudHandlers } from "../../../infra/cloud/handlers.ts";
+import { startRunner } from "../../../infra/cli/commands/run/runner.ts";
 import { GoogleApi } from "../../../infra/google/api.ts";
-import { admissionHandler } from "../../../infra/http/admission.ts";
-import { serveAdmission } from "../../../infra/http/admission-server.ts";
+import { GoogleQueue } from "../../../infra/google/queue.ts";
+import { Uplink } from "../../../infra/google/uplink.ts";
+import { cloudHandlers } from "../../../infra/hosts/function/google.ts";
 import { installPart } from "../../../infra/install/install.ts";
 import { unregisterWebhooks, webhookParts } from "../../../infra/install/webhooks.ts";
 import { KubernetesClient } from "../../../infra/kubernetes/client.ts";
 import { loadKubeconfig } from "../../../infra/kubernetes/kubeconfig.ts";
-import { createLog } from "../../../infra/log.ts";
-import { GoogleQueue } from "../../../infra/queue/google.ts";
-import { startRunner } from "../../../infra/runner.ts";
-import { dropIn } from "../../../shared/profile.ts";
-import { sweepKey } from "../../../shared/queue/keys.ts";
-import { messageFor } from "../../../shared/queue/message.ts";
+import { createLog } from "../../../infra/platform/log.ts";
+import { admissionHandler } from "../../../infra/runtime/admission.ts";
+import { serveAdmission } from "../../../infra/runtime/admission-server.ts";
+import { dropIn } from "../../../shared/config/profile.ts";
+import { sweepKey } from "../../../shared/events/keys.ts";
+import { messageFor } from "../../../shared/events/message.ts";
 import { QUEUE_NAMES, startGoogle } from "./google.ts";
 
 const [HOP_MS, CALL_MS, BILLING_STEP_MS] = [50, 10, 100];

@@ -4,7 +4,7 @@ import { existsSync } from "node:fs";
 import { cpus } from "node:os";
 import { join, resolve } from "node:path";
 import { Command, Option } from "commander";
-import { findPrograms } from "../../../infra/sandbox/programs.ts";
+import { findPrograms } from "../../../infra/cli/commands/sandbox/programs.ts";
 import { report } from "../../support/programs.ts";
 import { atLeast } from "../figures.ts";
 import { measureCloud } from "./cloud.ts";

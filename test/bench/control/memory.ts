@@ -6,9 +6,9 @@ import PQueue from "p-queue";
 // The bundler takes the compiled code around it.
 import { agentBundle } from "../../../dist/infra/cloud/bundle.js";
 import { nodeFlags } from "../../../infra/install/agent.ts";
-import { poll } from "../../../infra/poll.ts";
+import { poll } from "../../../infra/platform/poll.ts";
 import { Pod, Secret } from "../../../shared/api/kubernetes.ts";
-import { dropIn } from "../../../shared/profile.ts";
+import { dropIn } from "../../../shared/config/profile.ts";
 import { startNode } from "../../support/node-process.ts";
 import { residentMiB } from "../figures.ts";
 import type { BenchCluster } from "./cluster.ts";

@@ -1,6 +1,6 @@
 // New Services on an empty cluster: one at a time, and many at once.
 import { setTimeout as sleep } from "node:timers/promises";
-import type { Programs } from "../../../infra/sandbox/programs.ts";
+import type { Programs } from "../../../infra/cli/commands/sandbox/programs.ts";
 import { inTurn } from "../figures.ts";
 import { type BenchCluster, onNewCluster } from "./cluster.ts";
 import { cpuGauge } from "./cpu.ts";

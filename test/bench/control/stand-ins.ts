@@ -1,13 +1,13 @@
 // SIMULATED parts of a cluster that runs Knative. Each does the same work for an event, whatever the cluster's size.
 import { setTimeout as sleep } from "node:timers/promises";
+import { nodeDuties, runningStatus } from "../../../infra/fakes/simulated/kubelet.ts";
 import type { KubernetesClient } from "../../../infra/kubernetes/client.ts";
-import { Follower } from "../../../infra/relay/follower.ts";
-import { nodeDuties, runningStatus } from "../../../infra/simulated/kubelet.ts";
+import { Follower } from "../../../infra/kubernetes/reflector.ts";
 import { conditionOf, isReady } from "../../../shared/api/conditions.ts";
 import { Ingress, PodAutoscaler, ServerlessService } from "../../../shared/api/internal.ts";
 import { Pod } from "../../../shared/api/kubernetes.ts";
 import { childMetadata, LABEL, timestamp } from "../../../shared/api/metadata.ts";
-import type { Log } from "../../../shared/log.ts";
+import type { Log } from "../../../shared/util/log.ts";
 
 /** About what a real kubelet takes with an image that it has. */
 const POD_START_MS = 1100;

@@ -2,7 +2,7 @@ import { existsSync } from "node:fs";
 import { cpus } from "node:os";
 import { join, resolve } from "node:path";
 import { Command } from "commander";
-import { findExecutable, pathDirectories } from "../../../infra/sandbox/executables.ts";
+import { findExecutable, pathDirectories } from "../../../infra/cli/commands/sandbox/executables.ts";
 import { findNodePrograms } from "../../e2e/node-cluster.ts";
 import { atLeast } from "../figures.ts";
 import { compare, tableOf } from "./comparison.ts";

@@ -1,14 +1,14 @@
 import { readFileSync } from "node:fs";
 import { join } from "node:path";
+import { startControlPlane } from "../../../infra/cli/commands/sandbox/control-plane.ts";
+import { HTTP_ROUTE_STAND_IN, simulatedGateway } from "../../../infra/fakes/simulated/gateway.ts";
+import { nodeDuties, simulatedKubelet } from "../../../infra/fakes/simulated/kubelet.ts";
+import { runSimulators } from "../../../infra/fakes/simulated/simulator.ts";
 import { AUDIT_HOST, newAuditSecret } from "../../../infra/install/agent.ts";
 import { untilEstablished } from "../../../infra/install/install.ts";
 import { CustomResourceDefinition } from "../../../infra/install/kinds.ts";
 import { KubernetesClient } from "../../../infra/kubernetes/client.ts";
 import { kubeconfigText, loadKubeconfig } from "../../../infra/kubernetes/kubeconfig.ts";
-import { startControlPlane } from "../../../infra/sandbox/control-plane.ts";
-import { HTTP_ROUTE_STAND_IN, simulatedGateway } from "../../../infra/simulated/gateway.ts";
-import { nodeDuties, simulatedKubelet } from "../../../infra/simulated/kubelet.ts";
-import { runSimulators } from "../../../infra/simulated/simulator.ts";
 import { Namespace } from "../../../shared/api/kubernetes.ts";
 import { SYSTEM_NAMESPACE } from "../../../shared/api/names.ts";
 import { fakeProgram } from "../../support/processes.ts";

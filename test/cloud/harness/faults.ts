@@ -1,7 +1,7 @@
 import { expect } from "vitest";
 import { ValidatingWebhooks } from "../../../infra/install/kinds.ts";
 import { pathOf } from "../../../infra/kubernetes/client.ts";
-import { selfSignedCertificate } from "../../../infra/tls.ts";
+import { selfSignedCertificate } from "../../../infra/platform/tls.ts";
 import { ConfigMap } from "../../../shared/api/kubernetes.ts";
 import { ANNOTATION } from "../../../shared/api/metadata.ts";
 import { Service } from "../../../shared/api/serving.ts";

@@ -2,9 +2,9 @@ import { existsSync, readdirSync, readFileSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { fileURLToPath } from "node:url";
-import { poll } from "../../../infra/poll.ts";
-import { Workspace } from "../../../infra/sandbox/workspace.ts";
-import { parseJson } from "../../../shared/text/json.ts";
+import { Workspace } from "../../../infra/cli/commands/sandbox/workspace.ts";
+import { poll } from "../../../infra/platform/poll.ts";
+import { parseJson } from "../../../shared/util/text/json.ts";
 
 const GUARD = fileURLToPath(new URL("loopback-only.cjs", import.meta.url));
 

@@ -1,7 +1,7 @@
 import { randomBytes } from "node:crypto";
 import { readFileSync } from "node:fs";
 import { fileURLToPath } from "node:url";
-import { selfSignedCertificate } from "../../../infra/tls.ts";
+import { selfSignedCertificate } from "../../../infra/platform/tls.ts";
 import { Deployment } from "../../../shared/api/kubernetes.ts";
 import { SYSTEM_NAMESPACE } from "../../../shared/api/names.ts";
 import { startEmulator } from "../emulator.ts";

@@ -2,8 +2,8 @@
 import http from "node:http";
 import https from "node:https";
 import { buffer } from "node:stream/consumers";
-import { listen } from "../../../infra/http/json-server.ts";
-import { parseJson } from "../../../shared/text/json.ts";
+import { listen } from "../../../infra/platform/http/json-server.ts";
+import { parseJson } from "../../../shared/util/text/json.ts";
 
 /**
  * Passes requests on to `socketPath`. In `requests`, one that the function has yet to answer has no status.

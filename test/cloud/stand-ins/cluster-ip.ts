@@ -1,7 +1,7 @@
 // A STAND-IN for a Service's cluster IP: an address that exists before the pod behind it does.
 import { connect, createServer } from "node:net";
 import { pipeline } from "node:stream";
-import { listen } from "../../../infra/http/json-server.ts";
+import { listen } from "../../../infra/platform/http/json-server.ts";
 
 /** Connections are dropped until `target` is set to a port on loopback. */
 export async function startClusterIp() {

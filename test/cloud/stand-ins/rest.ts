@@ -1,7 +1,7 @@
 // What the stand-ins for Google's REST APIs share.
 import { createServer } from "node:http";
 import { text } from "node:stream/consumers";
-import { listen } from "../../../infra/http/json-server.ts";
+import { listen } from "../../../infra/platform/http/json-server.ts";
 
 const CODES = { INVALID_ARGUMENT: 400, PERMISSION_DENIED: 403, NOT_FOUND: 404, ALREADY_EXISTS: 409, UNAVAILABLE: 503 };
 

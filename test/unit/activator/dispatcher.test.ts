@@ -1,5 +1,5 @@
 import { afterEach, describe, expect, test, vi } from "vitest";
-import { shareOf } from "../../../infra/activator/shares.ts";
+import { shareOf } from "../../../infra/dataplane/activator/shares.ts";
 import { APP, idFor, KEY, member, newDispatcher, pod, revision, send } from "./lanes.ts";
 
 afterEach(() => void vi.useRealTimers());

@@ -1,8 +1,8 @@
 import { setImmediate as nextTurn } from "node:timers/promises";
 import { afterEach, describe, expect, test, vi } from "vitest";
-import { Fleet } from "../../../infra/activator/fleet.ts";
-import { idOf, membersIn, subsetsFor } from "../../../infra/activator/members.ts";
-import { Tally } from "../../../infra/activator/tally.ts";
+import { Fleet } from "../../../infra/dataplane/activator/fleet.ts";
+import { idOf, membersIn, subsetsFor } from "../../../infra/dataplane/activator/members.ts";
+import { Tally } from "../../../infra/dataplane/activator/tally.ts";
 import { quietLog } from "../../support/table.ts";
 import { idFor, KEY, member, newDispatcher, pod, revision, send } from "./lanes.ts";
 

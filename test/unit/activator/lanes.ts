@@ -1,6 +1,6 @@
 // Dispatchers without sockets: a destination is a name, and a request lasts until the test ends it.
-import { Dispatcher } from "../../../infra/activator/dispatcher.ts";
-import { portsFrom } from "../../../infra/activator/members.ts";
+import { Dispatcher } from "../../../infra/dataplane/activator/dispatcher.ts";
+import { portsFrom } from "../../../infra/dataplane/activator/members.ts";
 
 export const APP = { namespace: "default", name: "app" };
 export const KEY = "default/app";

@@ -1,7 +1,7 @@
 import { afterEach, describe, expect, test, vi } from "vitest";
-import { depart } from "../../../infra/activator/departure.ts";
-import { podFacts } from "../../../infra/activator/facts.ts";
-import { Releases } from "../../../infra/activator/releases.ts";
+import { depart } from "../../../infra/dataplane/activator/departure.ts";
+import { podFacts } from "../../../infra/dataplane/activator/facts.ts";
+import { Releases } from "../../../infra/dataplane/activator/releases.ts";
 import * as objects from "../../support/objects.ts";
 import { member, pod } from "./lanes.ts";
 

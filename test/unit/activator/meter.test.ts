@@ -1,7 +1,7 @@
 import { expect, test } from "vitest";
-import { LoadMeter } from "../../../infra/activator/meter.ts";
-import { scalingPolicy } from "../../../shared/scaling/policy.ts";
-import { parseSettings } from "../../../shared/settings/settings.ts";
+import { LoadMeter } from "../../../infra/dataplane/activator/meter.ts";
+import { parseSettings } from "../../../shared/config/settings.ts";
+import { scalingPolicy } from "../../../shared/serving/scaling/policy.ts";
 import { APP, KEY } from "./lanes.ts";
 
 const autoscaler = { metadata: { ...APP, uid: "first" }, spec: { reachability: "Reachable" } };

@@ -3,9 +3,9 @@ import https from "node:https";
 import net from "node:net";
 import { Server, ServerCredentials } from "@grpc/grpc-js";
 import { expect, onTestFinished, test } from "vitest";
-import { passes } from "../../../infra/activator/prober.ts";
-import { listen } from "../../../infra/http/json-server.ts";
-import { selfSignedCertificate } from "../../../infra/tls.ts";
+import { passes } from "../../../infra/dataplane/activator/prober.ts";
+import { listen } from "../../../infra/platform/http/json-server.ts";
+import { selfSignedCertificate } from "../../../infra/platform/tls.ts";
 
 const host = "127.0.0.1";
 /** So that a busy machine fails no probe that should pass. */

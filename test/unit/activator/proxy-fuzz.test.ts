@@ -3,10 +3,10 @@ import http2 from "node:http2";
 import net from "node:net";
 import fc from "fast-check";
 import { expect, onTestFinished, test } from "vitest";
-import { Dispatcher } from "../../../infra/activator/dispatcher.ts";
-import { memoryWithin } from "../../../infra/activator/proxy/memory.ts";
-import { startProxy } from "../../../infra/activator/proxy/server.ts";
-import { createLog } from "../../../infra/log.ts";
+import { Dispatcher } from "../../../infra/dataplane/activator/dispatcher.ts";
+import { memoryWithin } from "../../../infra/dataplane/activator/proxy/memory.ts";
+import { startProxy } from "../../../infra/dataplane/activator/proxy/server.ts";
+import { createLog } from "../../../infra/platform/log.ts";
 import * as h2 from "./frames.ts";
 import { event, ignore, LOOPBACK, NAMED_LINES, serve, until } from "./proxy-rig.ts";
 

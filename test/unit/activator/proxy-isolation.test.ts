@@ -1,6 +1,6 @@
 import http2 from "node:http2";
 import { describe, expect, test } from "vitest";
-import { Budget } from "../../../infra/activator/proxy/memory.ts";
+import { Budget } from "../../../infra/dataplane/activator/proxy/memory.ts";
 import {
   END_HEADERS,
   END_STREAM,

@@ -4,10 +4,10 @@ import http2 from "node:http2";
 import net from "node:net";
 import { setTimeout as sleep } from "node:timers/promises";
 import { expect, onTestFinished, vi } from "vitest";
-import { memoryWithin } from "../../../infra/activator/proxy/memory.ts";
-import { startProxy } from "../../../infra/activator/proxy/server.ts";
-import { listen } from "../../../infra/http/json-server.ts";
-import { createLog } from "../../../infra/log.ts";
+import { memoryWithin } from "../../../infra/dataplane/activator/proxy/memory.ts";
+import { startProxy } from "../../../infra/dataplane/activator/proxy/server.ts";
+import { listen } from "../../../infra/platform/http/json-server.ts";
+import { createLog } from "../../../infra/platform/log.ts";
 
 export const LOOPBACK = "127.0.0.1";
 export const NAMED = {

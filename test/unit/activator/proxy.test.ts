@@ -2,8 +2,8 @@ import { once } from "node:events";
 import http2 from "node:http2";
 import net from "node:net";
 import { describe, expect, test } from "vitest";
-import { startProxy } from "../../../infra/activator/proxy/server.ts";
-import { createLog } from "../../../infra/log.ts";
+import { startProxy } from "../../../infra/dataplane/activator/proxy/server.ts";
+import { createLog } from "../../../infra/platform/log.ts";
 import {
   answer1,
   answer2,

@@ -1,6 +1,6 @@
 import { describe, expect, onTestFinished, test, vi } from "vitest";
-import { podFacts, revisionFacts } from "../../../infra/activator/facts.ts";
-import { checksOf } from "../../../infra/activator/readiness.ts";
+import { podFacts, revisionFacts } from "../../../infra/dataplane/activator/facts.ts";
+import { checksOf } from "../../../infra/dataplane/activator/readiness.ts";
 import { ENDLESS } from "../../../shared/api/helper.ts";
 import { KEY, newDispatcher, pod, revision, send } from "./lanes.ts";
 

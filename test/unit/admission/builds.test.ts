@@ -1,10 +1,10 @@
 import { describe, expect, test } from "vitest";
 import { admission } from "../../../functions/admission/function.ts";
-import { clusterWithAdmission } from "../../../infra/memory/admission.ts";
-import { MemoryCluster } from "../../../infra/memory/cluster.ts";
+import { clusterWithAdmission } from "../../../infra/fakes/memory/admission.ts";
+import { MemoryCluster } from "../../../infra/fakes/memory/cluster.ts";
 import { ConfigMap } from "../../../shared/api/kubernetes.ts";
 import { Service } from "../../../shared/api/serving.ts";
-import { parseSettings } from "../../../shared/settings/settings.ts";
+import { parseSettings } from "../../../shared/config/settings.ts";
 import { accepted, manifest, service, submit } from "../../support/reviews.ts";
 
 const config = { "config-knap": { "build-kinds": "[{apiVersion: batch/v1, kind: Job}]" } };

@@ -1,7 +1,7 @@
 import { describe, expect, test } from "vitest";
-import { MemoryCluster } from "../../../infra/memory/cluster.ts";
+import { MemoryCluster } from "../../../infra/fakes/memory/cluster.ts";
 import { Pod } from "../../../shared/api/kubernetes.ts";
-import { ApiError } from "../../../shared/errors.ts";
+import { ApiError } from "../../../shared/util/errors.ts";
 import { IMAGE, manifest, service, submit, withContainer } from "../../support/reviews.ts";
 
 const POD = "spec.template.spec";

@@ -1,8 +1,8 @@
 import { describe, expect, test } from "vitest";
 import { admission } from "../../../functions/admission/function.ts";
-import { MemoryCluster } from "../../../infra/memory/cluster.ts";
-import { answerReview } from "../../../shared/admission.ts";
-import { UnusableMessage } from "../../../shared/errors.ts";
+import { MemoryCluster } from "../../../infra/fakes/memory/cluster.ts";
+import { answerReview } from "../../../shared/reconcile/admission.ts";
+import { UnusableMessage } from "../../../shared/util/errors.ts";
 import { manifest, reviewOf, service, submit } from "../../support/reviews.ts";
 
 const answer = (stage, body) => answerReview(admission, new MemoryCluster(), stage, body);

@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { dropIn } from "../../../shared/profile.ts";
+import { dropIn } from "../../../shared/config/profile.ts";
 import { service, submit, withContainer } from "../../support/reviews.ts";
 
 const own = (field, key, value = "1") => service({}, { metadata: { [field]: { [key]: value } } });

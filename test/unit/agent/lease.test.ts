@@ -1,7 +1,7 @@
 import { once } from "node:events";
 import { afterEach, beforeEach, expect, test, vi } from "vitest";
-import { Election, Lease } from "../../../infra/agent/lease.ts";
-import { MemoryCluster } from "../../../infra/memory/cluster.ts";
+import { MemoryCluster } from "../../../infra/fakes/memory/cluster.ts";
+import { Election, Lease } from "../../../infra/kubernetes/lease.ts";
 import { recordedLog } from "../../support/recorded-log.ts";
 
 // Fake timers do not reach the promise form of setTimeout, so it is rebuilt on the one that they do.

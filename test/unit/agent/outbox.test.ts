@@ -1,6 +1,6 @@
 import { expect, onTestFinished, test, vi } from "vitest";
-import { Outbox } from "../../../infra/agent/outbox.ts";
-import { messageFor } from "../../../shared/queue/message.ts";
+import { Outbox } from "../../../infra/runtime/outbox.ts";
+import { messageFor } from "../../../shared/events/message.ts";
 import { recordedLog } from "../../support/recorded-log.ts";
 
 const key = (name, extra = {}) => ({

@@ -1,17 +1,17 @@
 // Real activators on loopback, with the real autoscaler, on the in-memory cluster.
 import { expect, onTestFinished, test, vi } from "vitest";
 import { catalog } from "../../../functions/catalog.ts";
-import { startReplica } from "../../../infra/agent/replica.ts";
-import { startEngine } from "../../../infra/engine.ts";
+import { clusterWithAdmission } from "../../../infra/fakes/memory/admission.ts";
+import { simulatedDeployments, simulatedEndpoints } from "../../../infra/fakes/simulated/controllers.ts";
+import { configureSimulatedGateway, simulatedGateway } from "../../../infra/fakes/simulated/gateway.ts";
+import { simulatedKubelet } from "../../../infra/fakes/simulated/kubelet.ts";
+import { startSimulatedNetwork } from "../../../infra/fakes/simulated/network.ts";
+import { runSimulators } from "../../../infra/fakes/simulated/simulator.ts";
+import { startReplica } from "../../../infra/hosts/agent/replica.ts";
+import { startEngine } from "../../../infra/hosts/engine.ts";
 import { installActivatorService, retireActivator } from "../../../infra/install/activator.ts";
-import { clusterWithAdmission } from "../../../infra/memory/admission.ts";
-import { simulatedDeployments, simulatedEndpoints } from "../../../infra/simulated/controllers.ts";
-import { configureSimulatedGateway, simulatedGateway } from "../../../infra/simulated/gateway.ts";
-import { simulatedKubelet } from "../../../infra/simulated/kubelet.ts";
-import { startSimulatedNetwork } from "../../../infra/simulated/network.ts";
-import { runSimulators } from "../../../infra/simulated/simulator.ts";
 import { isReady } from "../../../shared/api/conditions.ts";
-import { outsideAgent, standalone } from "../../../shared/profile.ts";
+import { outsideAgent, standalone } from "../../../shared/config/profile.ts";
 import { configMap, KINDS } from "../../support/objects.ts";
 import { quietLog as log } from "../../support/table.ts";
 

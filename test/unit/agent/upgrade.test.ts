@@ -1,7 +1,7 @@
 import { expect, test } from "vitest";
-import { unmigratedRoutes } from "../../../infra/agent/migration.ts";
+import { unmigratedRoutes } from "../../../infra/hosts/agent/migration.ts";
 import { agentPolicy } from "../../../infra/install/network-policy.ts";
-import { parseSettings } from "../../../shared/settings/settings.ts";
+import { parseSettings } from "../../../shared/config/settings.ts";
 import { ingress, revision, rulesTo, split } from "../../support/objects.ts";
 
 const { "Knap-Revision-Uid": _uid, ...namesOnly } = split(1).appendHeaders;

@@ -1,6 +1,6 @@
 import { expect, test } from "vitest";
-import { scaleBounds } from "../../../shared/api/scale.ts";
-import { parseSettings } from "../../../shared/settings/settings.ts";
+import { parseSettings } from "../../../shared/config/settings.ts";
+import { scaleBounds } from "../../../shared/serving/scale.ts";
 
 test.each([
   ["nothing set means no limit and one pod at first", {}, {}, [0, Infinity, 1]],

@@ -1,7 +1,7 @@
 import { setImmediate as nextTurn } from "node:timers/promises";
 import { expect, test } from "vitest";
-import { withinMemory } from "../../../infra/cloud/bulkhead.ts";
-import { sweepKey } from "../../../shared/queue/keys.ts";
+import { withinMemory } from "../../../infra/runtime/bulkhead.ts";
+import { sweepKey } from "../../../shared/events/keys.ts";
 
 test("large sweeps take turns, and the others do not wait for them", async () => {
   const [started, finish] = [[], []];

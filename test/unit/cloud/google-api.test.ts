@@ -1,12 +1,12 @@
 import { createServer, type RequestListener } from "node:http";
 import { text } from "node:stream/consumers";
 import { afterEach, expect, onTestFinished, test, vi } from "vitest";
-import { clustersOf } from "../../../infra/cloud/deployment.ts";
 import { GoogleApi } from "../../../infra/google/api.ts";
 import { isDeployedFunction } from "../../../infra/google/credentials.ts";
 import { storeSecret } from "../../../infra/google/secrets.ts";
-import { listen } from "../../../infra/http/json-server.ts";
+import { clustersOf } from "../../../infra/hosts/function/deployment.ts";
 import { gkeKubeconfig } from "../../../infra/kubernetes/kubeconfig.ts";
+import { listen } from "../../../infra/platform/http/json-server.ts";
 import { Service } from "../../../shared/api/serving.ts";
 
 afterEach(() => void vi.useRealTimers());

@@ -1,11 +1,11 @@
 import { createHash } from "node:crypto";
 import { expect, test, vi } from "vitest";
 import { catalog } from "../../../functions/catalog.ts";
-import { REQUESTS_PER_CLUSTER } from "../../../infra/cloud/bulkhead.ts";
-import { cloudHandlers } from "../../../infra/cloud/handlers.ts";
-import { MemoryCluster } from "../../../infra/memory/cluster.ts";
-import { Reply } from "../../../infra/queue/push.ts";
-import { standalone } from "../../../shared/profile.ts";
+import { MemoryCluster } from "../../../infra/fakes/memory/cluster.ts";
+import { cloudHandlers } from "../../../infra/hosts/function/google.ts";
+import { REQUESTS_PER_CLUSTER } from "../../../infra/runtime/bulkhead.ts";
+import { Reply } from "../../../infra/runtime/queue/push.ts";
+import { standalone } from "../../../shared/config/profile.ts";
 import { recordedLog } from "../../support/recorded-log.ts";
 
 const sha256 = (text) => createHash("sha256").update(text).digest("hex");

@@ -1,9 +1,9 @@
 import { readFileSync } from "node:fs";
 import { expect, test } from "vitest";
 import { catalog } from "../../../functions/catalog.ts";
-import { rightsByFunction } from "../../../infra/catalog.ts";
-import { terraformTables } from "../../../infra/cloud/tables.ts";
+import { terraformTables } from "../../../infra/install/cloud/tables.ts";
 import { policyRules } from "../../../infra/install/rbac.ts";
+import { rightsByFunction } from "../../../infra/runtime/catalog.ts";
 
 const generated = JSON.parse(readFileSync(new URL("../../../terraform/generated.json", import.meta.url), "utf8"));
 

@@ -1,12 +1,12 @@
 import { expect, test } from "vitest";
-import { dropFormerEntries } from "../../../infra/cloud/attach.ts";
+import { MemoryCluster } from "../../../infra/fakes/memory/cluster.ts";
+import { dropFormerEntries } from "../../../infra/install/cloud/attach.ts";
 import { baseParts, installPart } from "../../../infra/install/install.ts";
 import { ClusterRole, CustomResourceDefinition, kindNamed } from "../../../infra/install/kinds.ts";
 import { uninstall } from "../../../infra/install/uninstall.ts";
-import { MemoryCluster } from "../../../infra/memory/cluster.ts";
 import { ConfigMap, Deployment, Namespace, Secret } from "../../../shared/api/kubernetes.ts";
 import { Route } from "../../../shared/api/serving.ts";
-import { ApiError } from "../../../shared/errors.ts";
+import { ApiError } from "../../../shared/util/errors.ts";
 
 const system = (name) => ({ metadata: { namespace: "knative-serving", name } });
 const ROUTE = { metadata: { namespace: "ns", name: "app", finalizers: ["routes.serving.knative.dev"] } };

@@ -1,4 +1,4 @@
-import { ApiError } from "../../../shared/errors.ts";
+import { ApiError } from "../../../shared/util/errors.ts";
 import { submit } from "../../support/reviews.ts";
 import { startWorld, type WorldOptions } from "./world.ts";
 

@@ -1,7 +1,7 @@
 import { describe, expect, test } from "vitest";
 import { conditionOf } from "../../../shared/api/conditions.ts";
-import { ApiError } from "../../../shared/errors.ts";
-import { dropIn } from "../../../shared/profile.ts";
+import { dropIn } from "../../../shared/config/profile.ts";
+import { ApiError } from "../../../shared/util/errors.ts";
 import { latest, pinned } from "../../support/objects.ts";
 import { DENIED, OUTAGE } from "../../support/table.ts";
 import {

@@ -1,6 +1,6 @@
 import { setMaxListeners } from "node:events";
 import { describe, expect, test } from "vitest";
-import { startRelay } from "../../../infra/relay/relay.ts";
+import { startRelay } from "../../../infra/runtime/relay/relay.ts";
 import { KINDS, NAMESPACE } from "../../support/objects.ts";
 import { quietLog } from "../../support/table.ts";
 import { callsDuring, startAdmittedWorld, writesIn } from "./admitted.ts";

@@ -1,7 +1,7 @@
 // Ways for a world's pods to go wrong, as a real kubelet and a real ReplicaSet report them.
-import { simulatedDeployments } from "../../../infra/simulated/controllers.ts";
+import { simulatedDeployments } from "../../../infra/fakes/simulated/controllers.ts";
 import { timestamp } from "../../../shared/api/metadata.ts";
-import { sameJson } from "../../../shared/json.ts";
+import { sameJson } from "../../../shared/util/json.ts";
 import { KINDS, NAMESPACE } from "../../support/objects.ts";
 
 import { startWorld } from "./world.ts";

@@ -1,5 +1,5 @@
 import { describe, expect, test } from "vitest";
-import { FAILING_IMAGES } from "../../../infra/simulated/kubelet.ts";
+import { FAILING_IMAGES } from "../../../infra/fakes/simulated/kubelet.ts";
 import { HOUR, KINDS, latest, pinned, ROUTING_STATE, SERVING } from "../../support/objects.ts";
 import { edit } from "../../support/table.ts";
 import { APP, CRASHING, ofRevision, scaled, startMeteredWorld, troublePods, UNREADY } from "./node.ts";

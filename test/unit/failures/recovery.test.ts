@@ -1,8 +1,8 @@
 import { describe, expect, test, vi } from "vitest";
-import { retry } from "../../../infra/cli/retry.ts";
+import { retry } from "../../../infra/cli/commands/retry.ts";
 import { conditionOf } from "../../../shared/api/conditions.ts";
-import { dropIn } from "../../../shared/profile.ts";
-import { RegistryError } from "../../../shared/registry.ts";
+import { dropIn } from "../../../shared/config/profile.ts";
+import { RegistryError } from "../../../shared/ports/registry.ts";
 import { DAY, HOUR, NAMESPACE, NOW, pinned } from "../../support/objects.ts";
 import { DENIED, OUTAGE } from "../../support/table.ts";
 import { APP, CRASHING, deadline, goIdle, ofRevision, startMeteredWorld, troublePods, waitingFor } from "./node.ts";

@@ -1,7 +1,7 @@
 import { describe, expect, test } from "vitest";
-import { Backup } from "../../../infra/adopt/backup.ts";
-import { adoptIn } from "../../../infra/cli/adopt.ts";
-import { FAILING_IMAGES } from "../../../infra/simulated/kubelet.ts";
+import { Backup } from "../../../infra/cli/commands/adopt/backup.ts";
+import { adoptIn } from "../../../infra/cli/commands/adopt/command.ts";
+import { FAILING_IMAGES } from "../../../infra/fakes/simulated/kubelet.ts";
 import { asRestored, movingRegistry } from "../../support/backup.ts";
 import { CLUSTER_LOCAL, KINDS, kindName, NAMESPACE, patched, pinned } from "../../support/objects.ts";
 import { OUTAGE } from "../../support/table.ts";

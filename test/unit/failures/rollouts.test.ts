@@ -1,5 +1,5 @@
 import { describe, expect, test } from "vitest";
-import { LoadMeter } from "../../../infra/activator/meter.ts";
+import { LoadMeter } from "../../../infra/dataplane/activator/meter.ts";
 import { activatorEndpoints, KINDS, ROUTING_STATE } from "../../support/objects.ts";
 import { APP, goIdle, scaled, startMeteredWorld } from "./node.ts";
 import { running, startWorld } from "./world.ts";

@@ -1,5 +1,5 @@
 import { describe, expect, test } from "vitest";
-import { FAILING_IMAGES } from "../../../infra/simulated/kubelet.ts";
+import { FAILING_IMAGES } from "../../../infra/fakes/simulated/kubelet.ts";
 import { conditionOf, isReady } from "../../../shared/api/conditions.ts";
 import { following, KINDS, latest, pinned } from "../../support/objects.ts";
 import { CONFLICT, OUTAGE } from "../../support/table.ts";

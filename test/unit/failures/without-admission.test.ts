@@ -1,5 +1,5 @@
 import { describe, expect, test } from "vitest";
-import { dropIn, standalone } from "../../../shared/profile.ts";
+import { dropIn, standalone } from "../../../shared/config/profile.ts";
 import { OUTAGE } from "../../support/table.ts";
 import { running, startWorld } from "./world.ts";
 

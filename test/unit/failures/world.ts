@@ -2,17 +2,17 @@
 // Nothing sweeps unless a test says so, so whatever heals here was woken by an event or by its own timer.
 import { expect } from "vitest";
 import { QUEUED_FUNCTIONS } from "../../../functions/catalog.ts";
-import { MemoryCluster } from "../../../infra/memory/cluster.ts";
-import { simulatedDeployments, simulatedEndpoints } from "../../../infra/simulated/controllers.ts";
-import { configureSimulatedGateway, simulatedGateway } from "../../../infra/simulated/gateway.ts";
-import { simulatedKubelet } from "../../../infra/simulated/kubelet.ts";
+import { MemoryCluster } from "../../../infra/fakes/memory/cluster.ts";
+import { simulatedDeployments, simulatedEndpoints } from "../../../infra/fakes/simulated/controllers.ts";
+import { configureSimulatedGateway, simulatedGateway } from "../../../infra/fakes/simulated/gateway.ts";
+import { simulatedKubelet } from "../../../infra/fakes/simulated/kubelet.ts";
 import { conditionOf } from "../../../shared/api/conditions.ts";
 import { RECONCILERS } from "../../../shared/api/kinds.ts";
-import { standalone } from "../../../shared/profile.ts";
-import { dispatch } from "../../../shared/queue/dispatch.ts";
-import { CONFIG_KEY, keyText, sweepKey } from "../../../shared/queue/keys.ts";
-import { messageFor } from "../../../shared/queue/message.ts";
-import { keysFor, TRIGGERS } from "../../../shared/triggers.ts";
+import { standalone } from "../../../shared/config/profile.ts";
+import { CONFIG_KEY, keyText, sweepKey } from "../../../shared/events/keys.ts";
+import { messageFor } from "../../../shared/events/message.ts";
+import { keysFor, TRIGGERS } from "../../../shared/events/triggers.ts";
+import { dispatch } from "../../../shared/reconcile/dispatch.ts";
 import { activatorEndpoints, configMap, KINDS, kindName, NAMESPACE, NOW } from "../../support/objects.ts";
 import { edit, quietLog } from "../../support/table.ts";
 

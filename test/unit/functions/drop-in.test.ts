@@ -1,7 +1,7 @@
 import { describe, expect, test } from "vitest";
 import { QUEUED_FUNCTIONS } from "../../../functions/catalog.ts";
 import { chosenActivators } from "../../../functions/serverless-service/children.ts";
-import { dropIn } from "../../../shared/profile.ts";
+import { dropIn } from "../../../shared/config/profile.ts";
 import {
   activatorEndpoints,
   configMap,

@@ -1,6 +1,6 @@
 import { describe } from "vitest";
 import { QUEUED_FUNCTIONS } from "../../../functions/catalog.ts";
-import { ApiError } from "../../../shared/errors.ts";
+import { ApiError } from "../../../shared/util/errors.ts";
 import {
   challengePath,
   defaultPath,

@@ -4,7 +4,7 @@ import { describe, expect, test } from "vitest";
 import { gatewayApi } from "../../../functions/ingress/http-route.ts";
 import { istio } from "../../../functions/ingress/virtual-service.ts";
 import { sitesOf } from "../../../shared/api/sites.ts";
-import { parseSettings } from "../../../shared/settings/settings.ts";
+import { parseSettings } from "../../../shared/config/settings.ts";
 import { RULE_SETS, withRules } from "../../support/ingresses.ts";
 
 const settings = parseSettings({

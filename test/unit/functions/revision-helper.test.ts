@@ -3,7 +3,7 @@ import { QUEUED_FUNCTIONS } from "../../../functions/catalog.ts";
 import { unexpanded } from "../../../functions/revision/helper-script.ts";
 import { mirroredHelperImage } from "../../../infra/install/helper-image.ts";
 import { ENDLESS } from "../../../shared/api/helper.ts";
-import { configProblems } from "../../../shared/settings/settings.ts";
+import { configProblems } from "../../../shared/config/settings.ts";
 import { autoscaler, container, deployment, FRESH, podContainer, revision } from "../../support/objects.ts";
 import { exactly, table } from "../../support/table.ts";
 

@@ -1,7 +1,7 @@
 import { describe, expect, test } from "vitest";
 import { QUEUED_FUNCTIONS } from "../../../functions/catalog.ts";
 import { credentialsFor } from "../../../functions/revision/pull-secrets.ts";
-import { RegistryError } from "../../../shared/registry.ts";
+import { RegistryError } from "../../../shared/ports/registry.ts";
 import { ago, autoscaler, container, deployment, FRESH, NAMESPACE, revision } from "../../support/objects.ts";
 import { OUTAGE, table } from "../../support/table.ts";
 

@@ -1,6 +1,6 @@
 import { describe } from "vitest";
 import { QUEUED_FUNCTIONS } from "../../../functions/catalog.ts";
-import { dropIn } from "../../../shared/profile.ts";
+import { dropIn } from "../../../shared/config/profile.ts";
 import { autoscaler, container, deployment, FRESH, pods, revision } from "../../support/objects.ts";
 import { exactly, table } from "../../support/table.ts";
 

@@ -1,6 +1,6 @@
 // A sweep tries each pass on what it has listed, and wakes only those that would do something.
 import { expect, test } from "vitest";
-import { outsideAgent, standalone } from "../../../shared/profile.ts";
+import { outsideAgent, standalone } from "../../../shared/config/profile.ts";
 import { KINDS } from "../../support/objects.ts";
 import { DENIED, edit } from "../../support/table.ts";
 import { callsDuring, writesIn } from "../failures/admitted.ts";

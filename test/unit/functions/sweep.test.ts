@@ -1,8 +1,8 @@
 import { expect, test } from "vitest";
 import { QUEUED_FUNCTIONS } from "../../../functions/catalog.ts";
 import { defineSweep } from "../../../functions/sweep/function.ts";
-import { UnusableMessage } from "../../../shared/errors.ts";
-import { insideAgent, outsideAgent, standalone } from "../../../shared/profile.ts";
+import { insideAgent, outsideAgent, standalone } from "../../../shared/config/profile.ts";
+import { UnusableMessage } from "../../../shared/util/errors.ts";
 import { claim, mapping } from "../../support/domains.ts";
 import {
   autoscaler,

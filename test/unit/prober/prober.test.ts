@@ -2,10 +2,10 @@
 import http from "node:http";
 import https from "node:https";
 import { expect, onTestFinished, test, vi } from "vitest";
-import { listen } from "../../../infra/http/json-server.ts";
-import { MemoryCluster } from "../../../infra/memory/cluster.ts";
-import { Prober } from "../../../infra/prober/prober.ts";
-import { selfSignedCertificate } from "../../../infra/tls.ts";
+import { Prober } from "../../../infra/dataplane/prober/prober.ts";
+import { MemoryCluster } from "../../../infra/fakes/memory/cluster.ts";
+import { listen } from "../../../infra/platform/http/json-server.ts";
+import { selfSignedCertificate } from "../../../infra/platform/tls.ts";
 import { conditionOf } from "../../../shared/api/conditions.ts";
 import { Gateway } from "../../../shared/api/gateway.ts";
 import { challengePath, defaultPath, tagPath, withPaths } from "../../support/ingresses.ts";

@@ -1,14 +1,14 @@
 import fc from "fast-check";
 import { expect, test } from "vitest";
 import { audit } from "../../../functions/audit/function.ts";
-import { auditHandler } from "../../../infra/agent/audit-webhook.ts";
-import { MemoryCluster } from "../../../infra/memory/cluster.ts";
-import { Reply } from "../../../infra/queue/push.ts";
+import { MemoryCluster } from "../../../infra/fakes/memory/cluster.ts";
+import { auditHandler } from "../../../infra/hosts/agent/audit-webhook.ts";
+import { Reply } from "../../../infra/runtime/queue/push.ts";
 import { groupOf } from "../../../shared/api/schema.ts";
-import { WRITE_VERBS } from "../../../shared/audit.ts";
-import { UnusableMessage } from "../../../shared/errors.ts";
-import { delivery } from "../../../shared/queue/queue.ts";
-import { TRIGGERS } from "../../../shared/triggers.ts";
+import { WRITE_VERBS } from "../../../shared/events/audit.ts";
+import { delivery } from "../../../shared/events/queue.ts";
+import { TRIGGERS } from "../../../shared/events/triggers.ts";
+import { UnusableMessage } from "../../../shared/util/errors.ts";
 import { damaged, forAll } from "./seeded.ts";
 
 const audience = { cluster: "main", api: new MemoryCluster(), now: () => 0 };

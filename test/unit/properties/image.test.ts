@@ -1,8 +1,8 @@
 import fc from "fast-check";
 import { expect, test } from "vitest";
 import { locate, manifestUrl } from "../../../infra/registry/location.ts";
-import { RegistryError } from "../../../shared/registry.ts";
-import { parseImageReference } from "../../../shared/text/image.ts";
+import { RegistryError } from "../../../shared/ports/registry.ts";
+import { parseImageReference } from "../../../shared/util/text/image.ts";
 import { forAll, jumbled } from "./seeded.ts";
 
 const DIGEST = `sha256:${"ab".repeat(32)}`;

@@ -1,9 +1,9 @@
 import fc from "fast-check";
 import { expect, test } from "vitest";
-import { Reply, receive } from "../../../infra/queue/push.ts";
-import { standalone } from "../../../shared/profile.ts";
-import { dispatch } from "../../../shared/queue/dispatch.ts";
-import { messageFor } from "../../../shared/queue/message.ts";
+import { Reply, receive } from "../../../infra/runtime/queue/push.ts";
+import { standalone } from "../../../shared/config/profile.ts";
+import { messageFor } from "../../../shared/events/message.ts";
+import { dispatch } from "../../../shared/reconcile/dispatch.ts";
 import { recordedLog } from "../../support/recorded-log.ts";
 import { damaged, forAll } from "./seeded.ts";
 

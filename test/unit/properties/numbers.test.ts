@@ -1,6 +1,6 @@
 import fc from "fast-check";
 import { describe, expect, test } from "vitest";
-import { canonicalQuantity, parseDecimal, parseDuration, parseQuantity } from "../../../shared/text/numbers.ts";
+import { canonicalQuantity, parseDecimal, parseDuration, parseQuantity } from "../../../shared/util/text/numbers.ts";
 import { forAll, jumbled } from "./seeded.ts";
 
 const HUGE = "9".repeat(400);

@@ -1,6 +1,6 @@
 import fc from "fast-check";
 import { expect, test } from "vitest";
-import { compileTemplate } from "../../../shared/text/template.ts";
+import { compileTemplate } from "../../../shared/util/text/template.ts";
 import { forAll, jumbled } from "./seeded.ts";
 
 const FIELDS = ["Name", "Tag", "Labels"];

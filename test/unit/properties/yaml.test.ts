@@ -1,7 +1,7 @@
 import fc from "fast-check";
 import { expect, test } from "vitest";
 import { parse, stringify } from "yaml";
-import { parseEmbeddedYaml } from "../../../shared/text/yaml.ts";
+import { parseEmbeddedYaml } from "../../../shared/util/text/yaml.ts";
 import { forAll, jumbled } from "./seeded.ts";
 
 test("values that repeat, written with aliases, are read as the library alone reads them", () =>

@@ -1,5 +1,5 @@
 import { describe, onTestFinished } from "vitest";
-import { EmbeddedQueue } from "../../../infra/queue/embedded.ts";
+import { EmbeddedQueue } from "../../../infra/runtime/queue/embedded.ts";
 import { queueContract } from "../../support/queue-contract.ts";
 import { recordedLog } from "../../support/recorded-log.ts";
 

@@ -1,18 +1,18 @@
 import { expect, onTestFinished, test, vi } from "vitest";
 import { catalog } from "../../../functions/catalog.ts";
-import { replicaRights } from "../../../infra/agent/replica.ts";
-import { ClusterLetters } from "../../../infra/dead-letters/cluster-store.ts";
-import { GoogleLetters } from "../../../infra/dead-letters/google-store.ts";
-import { LetterKeeper } from "../../../infra/dead-letters/keeper.ts";
-import { matches, messageIn } from "../../../infra/dead-letters/letter.ts";
-import { DEAD_LETTERS_METADATA } from "../../../infra/dead-letters/record.ts";
-import { startEngine } from "../../../infra/engine.ts";
+import { MemoryCluster } from "../../../infra/fakes/memory/cluster.ts";
+import { GoogleLetters } from "../../../infra/google/dead-letter-store.ts";
+import { replicaRights } from "../../../infra/hosts/agent/replica.ts";
+import { startEngine } from "../../../infra/hosts/engine.ts";
 import { policyRules } from "../../../infra/install/rbac.ts";
 import { uninstall } from "../../../infra/install/uninstall.ts";
-import { MemoryCluster } from "../../../infra/memory/cluster.ts";
+import { ClusterLetters } from "../../../infra/runtime/dead-letters/cluster-store.ts";
+import { LetterKeeper } from "../../../infra/runtime/dead-letters/keeper.ts";
+import { matches, messageIn } from "../../../infra/runtime/dead-letters/letter.ts";
+import { DEAD_LETTERS_METADATA } from "../../../infra/runtime/dead-letters/record.ts";
 import { ConfigMap } from "../../../shared/api/kubernetes.ts";
-import { insideAgent, outsideAgent, standalone } from "../../../shared/profile.ts";
-import { messageFor } from "../../../shared/queue/message.ts";
+import { insideAgent, outsideAgent, standalone } from "../../../shared/config/profile.ts";
+import { messageFor } from "../../../shared/events/message.ts";
 import { patiently } from "../../support/processes.ts";
 import { recordedLog } from "../../support/recorded-log.ts";
 

@@ -1,10 +1,10 @@
 import { expect, test, vi } from "vitest";
-import { MemoryCluster } from "../../../infra/memory/cluster.ts";
-import { Reply } from "../../../infra/queue/push.ts";
-import { ApiError, UnusableMessage } from "../../../shared/errors.ts";
-import { standalone } from "../../../shared/profile.ts";
-import { dispatch } from "../../../shared/queue/dispatch.ts";
-import { retryDelayMs } from "../../../shared/queue/retry.ts";
+import { MemoryCluster } from "../../../infra/fakes/memory/cluster.ts";
+import { Reply } from "../../../infra/runtime/queue/push.ts";
+import { standalone } from "../../../shared/config/profile.ts";
+import { retryDelayMs } from "../../../shared/events/retry.ts";
+import { dispatch } from "../../../shared/reconcile/dispatch.ts";
+import { ApiError, UnusableMessage } from "../../../shared/util/errors.ts";
 import { recordedLog } from "../../support/recorded-log.ts";
 
 const NOW = 1_000_000;

@@ -1,5 +1,5 @@
 import { afterEach, beforeEach, expect, test, vi } from "vitest";
-import { EmbeddedQueue } from "../../../infra/queue/embedded.ts";
+import { EmbeddedQueue } from "../../../infra/runtime/queue/embedded.ts";
 import { recordedLog } from "../../support/recorded-log.ts";
 
 beforeEach(() => void vi.useFakeTimers());

@@ -1,8 +1,8 @@
 // What the Google queue sends. Its behaviour against the emulator is in test/cloud/queue-contract.test.ts.
 import { expect, test, vi } from "vitest";
 import { GoogleApi, GoogleError } from "../../../infra/google/api.ts";
-import { GoogleQueue } from "../../../infra/queue/google.ts";
-import { messageFor } from "../../../shared/queue/message.ts";
+import { GoogleQueue } from "../../../infra/google/queue.ts";
+import { messageFor } from "../../../shared/events/message.ts";
 
 const NOW = Date.parse("2030-01-01T00:00:00Z");
 const DAY = 86_400_000;

@@ -1,6 +1,6 @@
 import { once } from "node:events";
 import { expect, test } from "vitest";
-import { push, Reply, unwrap } from "../../../infra/queue/push.ts";
+import { push, Reply, unwrap } from "../../../infra/runtime/queue/push.ts";
 import { reply, serve } from "../../support/loopback.ts";
 
 const MESSAGE = { version: 1, cluster: "main", kind: "route", namespace: "ns", name: "app", cause: "test", attempt: 0 };

@@ -2,7 +2,7 @@ import { describe } from "vitest";
 import { satisfied } from "../../../shared/api/conditions.ts";
 import { childMetadata } from "../../../shared/api/metadata.ts";
 import { may } from "../../../shared/api/permissions.ts";
-import { standalone } from "../../../shared/profile.ts";
+import { standalone } from "../../../shared/config/profile.ts";
 import { ensureChild, pruneChildren } from "../../../shared/reconcile/child.ts";
 import { Pass } from "../../../shared/reconcile/pass.ts";
 import { defineReconciler } from "../../../shared/reconcile/reconciler.ts";

@@ -1,9 +1,9 @@
 import { describe, expect, test } from "vitest";
 import { QUEUED_FUNCTIONS } from "../../../functions/catalog.ts";
-import { ApiError } from "../../../shared/errors.ts";
-import { standalone } from "../../../shared/profile.ts";
+import { standalone } from "../../../shared/config/profile.ts";
+import { encodeSnapshot, SNAPSHOT_NAME } from "../../../shared/config/snapshot.ts";
 import { Pass } from "../../../shared/reconcile/pass.ts";
-import { encodeSnapshot, SNAPSHOT_NAME } from "../../../shared/settings/snapshot.ts";
+import { ApiError } from "../../../shared/util/errors.ts";
 import {
   ago,
   configMap,

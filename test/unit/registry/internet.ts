@@ -4,9 +4,9 @@ import https from "node:https";
 import net from "node:net";
 import { text } from "node:stream/consumers";
 import { onTestFinished } from "vitest";
+import { selfSignedCertificate } from "../../../infra/platform/tls.ts";
 import { HttpImageRegistry } from "../../../infra/registry/registry.ts";
-import { selfSignedCertificate } from "../../../infra/tls.ts";
-import { parseImageReference } from "../../../shared/text/image.ts";
+import { parseImageReference } from "../../../shared/util/text/image.ts";
 
 export const digest = `sha256:${"a".repeat(64)}`;
 export const secret = { username: "alice", password: "hunter2" };

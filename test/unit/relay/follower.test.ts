@@ -1,8 +1,8 @@
 import { once } from "node:events";
 import { expect, test } from "vitest";
-import { Follower } from "../../../infra/relay/follower.ts";
+import { Follower } from "../../../infra/kubernetes/reflector.ts";
 import { Route } from "../../../shared/api/serving.ts";
-import { ApiError } from "../../../shared/errors.ts";
+import { ApiError } from "../../../shared/util/errors.ts";
 import { recordedLog } from "../../support/recorded-log.ts";
 
 const object = (name, resourceVersion, more = {}) => ({ metadata: { name, uid: name, resourceVersion, ...more } });

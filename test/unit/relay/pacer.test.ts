@@ -1,8 +1,8 @@
 import { expect, test } from "vitest";
-import { Pacer } from "../../../infra/relay/pacer.ts";
-import { keyText } from "../../../shared/queue/keys.ts";
-import { TRIGGERS } from "../../../shared/triggers.ts";
-import { outlineOf } from "../../../shared/urgency.ts";
+import { Pacer } from "../../../infra/runtime/relay/pacer.ts";
+import { keyText } from "../../../shared/events/keys.ts";
+import { TRIGGERS } from "../../../shared/events/triggers.ts";
+import { outlineOf } from "../../../shared/events/urgency.ts";
 import { mapping } from "../../support/domains.ts";
 import {
   autoscaler,

@@ -1,10 +1,10 @@
 import { setMaxListeners } from "node:events";
 import { expect, onTestFinished, test, vi } from "vitest";
-import { MemoryCluster } from "../../../infra/memory/cluster.ts";
-import { Reply } from "../../../infra/queue/push.ts";
-import { startRelay } from "../../../infra/relay/relay.ts";
+import { MemoryCluster } from "../../../infra/fakes/memory/cluster.ts";
+import { Reply } from "../../../infra/runtime/queue/push.ts";
+import { startRelay } from "../../../infra/runtime/relay/relay.ts";
 import { Revision, Service } from "../../../shared/api/serving.ts";
-import { keyText } from "../../../shared/queue/keys.ts";
+import { keyText } from "../../../shared/events/keys.ts";
 import { recordedLog } from "../../support/recorded-log.ts";
 
 const metadata = { namespace: "ns", name: "app" };

@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { Traces } from "../../../infra/relay/traces.ts";
+import { Traces } from "../../../infra/runtime/relay/traces.ts";
 
 const service = { metadata: { namespace: "ns", name: "app" } };
 const pod = { metadata: { namespace: "ns", name: "app-00001-x", labels: { "serving.knative.dev/service": "app" } } };

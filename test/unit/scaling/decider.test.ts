@@ -1,5 +1,5 @@
 import { describe, expect, test } from "vitest";
-import { Decider } from "../../../shared/scaling/decider.ts";
+import { Decider } from "../../../shared/serving/scaling/decider.ts";
 
 const POLICY = {
   ...{ metric: "concurrency", target: 10, aggregation: "linear", activationScale: 1, reachable: true },

@@ -1,6 +1,6 @@
 import { expect, test } from "vitest";
-import { scalingPolicy } from "../../../shared/scaling/policy.ts";
-import { parseSettings } from "../../../shared/settings/settings.ts";
+import { parseSettings } from "../../../shared/config/settings.ts";
+import { scalingPolicy } from "../../../shared/serving/scaling/policy.ts";
 import { autoscaler, scaling } from "../../support/objects.ts";
 
 const policyOf = ({ annotations = {}, spec = {}, config = {} }) =>

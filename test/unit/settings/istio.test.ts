@@ -1,7 +1,7 @@
 import { expect, test } from "vitest";
 import { describeProblems } from "../../../shared/api/problems.ts";
-import { gatewaysFor } from "../../../shared/settings/istio.ts";
-import { configProblems, parseSettings } from "../../../shared/settings/settings.ts";
+import { gatewaysFor } from "../../../shared/config/istio.ts";
+import { configProblems, parseSettings } from "../../../shared/config/settings.ts";
 
 const read = (data) => parseSettings({ "config-istio": data }).istio;
 const entry = (name, labelSelector?) => ({ namespace: "edge", name, service: "edge.example.com.", labelSelector });

@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { configProblems, parseSettings } from "../../../shared/settings/settings.ts";
+import { configProblems, parseSettings } from "../../../shared/config/settings.ts";
 
 test.each([
   ["system-internal-tls", "Enabled", /^knap does not serve/],

@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { configProblems, parseSettings } from "../../../shared/settings/settings.ts";
+import { configProblems, parseSettings } from "../../../shared/config/settings.ts";
 
 const read = (section, data) => parseSettings({ [`config-${section}`]: data })[section];
 

@@ -1,7 +1,7 @@
 import { expect, test } from "vitest";
-import { MemoryCluster } from "../../../infra/memory/cluster.ts";
+import { MemoryCluster } from "../../../infra/fakes/memory/cluster.ts";
 import { ConfigMap } from "../../../shared/api/kubernetes.ts";
-import { decodeSnapshot, encodeSnapshot, loadSettings, nextSnapshot } from "../../../shared/settings/snapshot.ts";
+import { decodeSnapshot, encodeSnapshot, loadSettings, nextSnapshot } from "../../../shared/config/snapshot.ts";
 
 // Clusters hold snapshots like this one. Never edit it: add a case for a new version instead.
 const VERSION_1 =

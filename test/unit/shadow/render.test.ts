@@ -2,7 +2,7 @@ import { mkdirSync, writeFileSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { describe, expect, test } from "vitest";
 import { parse, stringify } from "yaml";
-import { renderFiles } from "../../../infra/cli/render.ts";
+import { renderFiles } from "../../../infra/cli/commands/render.ts";
 import { scratchDirectory } from "../../support/processes.ts";
 
 const HELLO = `apiVersion: serving.knative.dev/v1

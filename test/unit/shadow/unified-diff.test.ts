@@ -1,6 +1,6 @@
 import fc from "fast-check";
 import { expect, test } from "vitest";
-import { hunks } from "../../../infra/shadow/unified-diff.ts";
+import { hunks } from "../../../infra/cli/shadow/unified-diff.ts";
 
 test("changes far apart get a hunk each, with three lines of context", () => {
   expect(hunks([..."abcdefghijk"], [..."Abcdefghijkl"]).join("|")).toBe(

@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { parseImageReference } from "../../../shared/text/image.ts";
+import { parseImageReference } from "../../../shared/util/text/image.ts";
 
 const digest = `sha256:${"ab".repeat(32)}`;
 

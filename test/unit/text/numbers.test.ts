@@ -5,7 +5,7 @@ import {
   parseDuration,
   parseInteger,
   parseQuantity,
-} from "../../../shared/text/numbers.ts";
+} from "../../../shared/util/text/numbers.ts";
 
 test("whole and decimal numbers are read with their sign", () => {
   expect(["0", "+7", "-3", "007"].map(parseInteger)).toEqual([0, 7, -3, 7]);

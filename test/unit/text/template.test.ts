@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { compileTemplate } from "../../../shared/text/template.ts";
+import { compileTemplate } from "../../../shared/util/text/template.ts";
 
 const FIELDS = ["Name", "Labels"];
 const values = { Name: "app", Labels: { team: "blue", "example.com/zone": "eu" } };

@@ -1,0 +1,38 @@
+import { ConfigMap } from "../../../../shared/api/kubernetes.ts";
+import { SYSTEM_NAMESPACE } from "../../../../shared/api/names.ts";
+import { decodeSnapshot, nextSnapshot, readConfigMaps, SNAPSHOT_NAME } from "../../../../shared/config/snapshot.ts";
+import { CONTROLLER_RUNS, knativeControllerRuns } from "../../../../shared/serving/knative-controller.ts";
+import { sameJson } from "../../../../shared/util/json.ts";
+import { type Check, failed, ok, warning } from "./check.ts";
+import { reinstall } from "./installation.ts";
+
+export const checkConfiguration: Check = async function* ({ api }, installation) {
+  const maps = await readConfigMaps(api);
+  const stored = await api.get(ConfigMap, SYSTEM_NAMESPACE, SNAPSHOT_NAME);
+  if (maps.length === 0 && !stored)
+    return yield failed(`There is no config-* ConfigMap in ${SYSTEM_NAMESPACE}.`, reinstall(await installation));
+
+  const snapshot = decodeSnapshot(stored);
+  const next = nextSnapshot(snapshot, maps);
+  const problems = Object.entries(next.problems);
+  for (const [name, problem] of problems) {
+    const exists = maps.some(({ metadata }) => metadata.name === name);
+    yield failed(
+      `${name} is not in use: ${problem}`,
+      `Run \`kubectl -n ${SYSTEM_NAMESPACE} ${exists ? "edit" : "create"} configmap ${name}\`.`,
+    );
+  }
+  if (problems.length === 0) yield ok(`All ${maps.length} ConfigMaps are valid.`);
+
+  const runConfig = "Check that `knap run`, or the config function, is running.";
+  if (stored && !snapshot)
+    yield failed(
+      `${SNAPSHOT_NAME} cannot be read.`,
+      `Delete that ConfigMap from ${SYSTEM_NAMESPACE}; knap makes it again.`,
+    );
+  else if (!snapshot) yield warning("There is no snapshot, so knap has not yet run in this cluster.", runConfig);
+  else if (!sameJson(snapshot.maps, next.maps)) yield warning("The latest change is not yet in use.", runConfig);
+
+  if (await knativeControllerRuns(api))
+    yield failed(`knap stands down: ${CONTROLLER_RUNS}.`, "To move to knap, run `knap takeover`.");
+};

@@ -1,0 +1,56 @@
+import { ApiError, isUnserved, messageOf } from "../../../../shared/util/errors.ts";
+import { checkAdmission } from "./admission.ts";
+import { checkAgent } from "./agent.ts";
+import { type Check, type Finding, type Patient, unknown } from "./check.ts";
+import { checkConfiguration } from "./configuration.ts";
+import { checkCrds } from "./crds.ts";
+import { checkGateway } from "./gateway.ts";
+import { detectInstallation } from "./installation.ts";
+import { checkBacklog, checkDeadLetters } from "./queue.ts";
+import { checkRights } from "./rights.ts";
+
+const CHECKS: [name: string, check: Check][] = [
+  ["crds", checkCrds],
+  ["rights", checkRights],
+  ["admission", checkAdmission],
+  ["gateway", checkGateway],
+  ["configuration", checkConfiguration],
+  ["agent", checkAgent],
+  ["queue", checkBacklog],
+  ["queue", checkDeadLetters],
+];
+
+export interface Examination {
+  /** These two are absent if they could not be detected. */
+  profile?: string;
+  functions?: "Google Cloud" | "knap run";
+  findings: ({ check: string } & Finding)[];
+}
+
+export async function examine(patient: Patient): Promise<Examination> {
+  const detecting = detectInstallation(patient.api);
+  const installation = await detecting.catch(() => undefined);
+  const findings = await Promise.all(
+    CHECKS.map(async ([check, run]) => {
+      const found: Examination["findings"] = [];
+      try {
+        for await (const finding of run(patient, detecting)) found.push({ check, ...finding });
+      } catch (error) {
+        found.push({ check, ...cannotCheck(error) });
+      }
+      return found;
+    }),
+  );
+  return {
+    profile: installation?.profile.name,
+    functions: installation && (installation.inCloud ? "Google Cloud" : "knap run"),
+    findings: findings.flat(),
+  };
+}
+
+function cannotCheck(error: unknown): Finding {
+  // The usual advice is about knap's rights, and these are the user's.
+  const message = `Could not be checked: ${messageOf(error).replace(/ Grant that right;.*/, "")}`;
+  if (error instanceof ApiError && error.code === 403) return unknown(message, "Use credentials that have that right.");
+  return unknown(message, isUnserved(error) ? "Mend the CRDs first." : "Mend that, and run this again.");
+}

@@ -1,0 +1,57 @@
+import { z } from "zod";
+import { SYSTEM_NAMESPACE } from "../../../../shared/api/names.ts";
+import type { Right } from "../../../../shared/api/permissions.ts";
+import { outsideAgent } from "../../../../shared/config/profile.ts";
+import { replicaRights } from "../../../hosts/agent/replica.ts";
+import { AGENT_NAME, relayingRights } from "../../../hosts/agent/settings.ts";
+import { liveSettings } from "../../../install/compatibility.ts";
+import { ClusterRoleBinding } from "../../../install/kinds.ts";
+import { summary } from "../../../install/preflight.ts";
+import { ACCOUNT } from "../../../install/rbac.ts";
+import { rightsByFunction } from "../../../runtime/catalog.ts";
+import { runnerRights } from "../run/runner.ts";
+import { type Check, failed, ok, type Patient } from "./check.ts";
+import { type Installation, reinstall } from "./installation.ts";
+
+const subjects = z.array(z.object({ kind: z.string(), name: z.string(), namespace: z.string().optional() }));
+
+/** Asks the API server what knap's own identities may do, whoever is running this. */
+export const checkRights: Check = async function* (patient, detected) {
+  const installation = await detected;
+  const fix = reinstall(installation);
+  for (const [role, rights] of await rightsByRole(patient, installation)) {
+    const binding = await patient.api.get(ClusterRoleBinding, undefined, role);
+    const subject = subjects.safeParse(binding?.subjects).data?.[0];
+    if (!subject) {
+      yield failed(`The ClusterRoleBinding ${role} is missing, or binds nobody.`, fix);
+      continue;
+    }
+    const { kind, name, namespace } = subject;
+    const user = kind === "ServiceAccount" ? `system:serviceaccount:${namespace}:${name}` : name;
+    const denied = await patient.deniedRights(rights, user);
+    // The installer keeps a role whose mark is current, even if its rules were edited.
+    const remake = `Delete the roles and bindings named ${role}, in the cluster and in ${SYSTEM_NAMESPACE}. ${fix}`;
+    yield denied.length > 0
+      ? failed(`${user} may not ${summary(denied)}.`, remake)
+      : ok(`${user} has all that it needs.`);
+  }
+};
+
+async function rightsByRole(
+  { api, catalog }: Patient,
+  { profile, inCloud, agent }: Installation,
+): Promise<Map<string, readonly Right[]>> {
+  const switches = (await liveSettings(api)).knap;
+  const absent: string[] = ["audit", ...outsideAgent(profile).elsewhere];
+  const roles = new Map<string, readonly Right[]>(
+    inCloud
+      ? rightsByFunction(catalog, switches)
+          .filter(([name]) => !absent.includes(name))
+          .map(([name, rights]) => [`knap-${name}`, rights])
+      : [[ACCOUNT, runnerRights(catalog, switches)]],
+  );
+  if (!agent) return roles;
+  const { watch, audit_directory } = agent.settings;
+  const relaying = relayingRights({ watch, audit_webhook: Boolean(audit_directory) });
+  return roles.set(AGENT_NAME, [...replicaRights(profile, catalog.functions), ...relaying]);
+}

@@ -1,0 +1,128 @@
+import PQueue from "p-queue";
+import { conditionOf, currentReadiness, isReady } from "../../../../shared/api/conditions.ts";
+import { Service } from "../../../../shared/api/serving.ts";
+import { ACTIVATION } from "../../../../shared/serving/revisions.ts";
+import { ApiError, messageOf, UserError } from "../../../../shared/util/errors.ts";
+import { findBlocker } from "./blocker.ts";
+import { type Family, readFamily, treeOf } from "./family.ts";
+import type { Finding } from "./finding.ts";
+import { nearNames } from "./near-names.ts";
+import { findInPods } from "./pods.ts";
+import { Reader } from "./reader.ts";
+import { LAST_LINES, type Source } from "./source.ts";
+import { nodeOf, nodesOf, type State, type TreeNode, titleOf } from "./tree.ts";
+
+const SERVICES_AT_ONCE = 6;
+
+export interface Explanation {
+  namespace: string;
+  name: string;
+  generation?: number;
+  /** `failed` may come before the Service's own status says so. */
+  state: State;
+  url?: string;
+  finding?: Finding;
+  notes: string[];
+  tree: TreeNode;
+}
+
+export async function explainService(
+  source: Source,
+  namespace: string,
+  name: string,
+  now: number,
+): Promise<Explanation> {
+  const service = await source.get(Service, namespace, name);
+  if (!service) throw new UserError(await notFound(source, namespace, name));
+  return explain(source, service, now);
+}
+
+/** Without a namespace, all of them. Nothing below a Service that is Ready is read. */
+export async function explainServices(
+  source: Source,
+  namespace: string | undefined,
+  now: number,
+): Promise<Explanation[]> {
+  const services = await source.list(Service, namespace);
+  return new PQueue({ concurrency: SERVICES_AT_ONCE }).addAll(
+    services.map(
+      (service) => async (): Promise<Explanation> =>
+        isFine(service)
+          ? { ...headOf(service), state: "ready", notes: [], tree: nodeOf(service) }
+          : explain(source, service, now),
+    ),
+  );
+}
+
+/** Adds the end of the container's log, where it left no termination message. */
+export async function withLastWords(source: Source, explanation: Explanation): Promise<Explanation> {
+  if (!explanation.finding) return explanation;
+  const { log, ...finding } = explanation.finding;
+  const notes = [...explanation.notes];
+  let words = finding.lastWords?.trim();
+  try {
+    if (log && !words) words = (await source.logTail(explanation.namespace, log)).trim();
+  } catch (error) {
+    const why = error instanceof ApiError && error.code === 403 ? "you may not read pods/log." : messageOf(error);
+    notes.push(`The container's log is not shown: ${why}`);
+  }
+  const lastWords = words?.split(/\r?\n/).slice(-LAST_LINES).join("\n") || undefined;
+  return { ...explanation, finding: { ...finding, lastWords }, notes };
+}
+
+function isFine(service: Service): boolean {
+  return isReady(service) && !service.metadata.deletionTimestamp;
+}
+
+function headOf({ metadata, status }: Service): Pick<Explanation, "namespace" | "name" | "generation" | "url"> {
+  return {
+    namespace: metadata.namespace ?? "",
+    name: metadata.name,
+    generation: metadata.generation,
+    url: status?.url,
+  };
+}
+
+async function explain(source: Source, service: Service, now: number): Promise<Explanation> {
+  const head = headOf(service);
+  const reader = new Reader(source, head.namespace);
+  const family = await readFamily(reader, service);
+  const tree = treeOf(family);
+  if (isFine(service)) {
+    const troubles = await troublesBehindReady(reader, family, now);
+    return { ...head, state: "ready", notes: [...troubles, ...reader.notes], tree };
+  }
+  const finding = await findBlocker(reader, family, now);
+  const blocker = nodesOf([tree]).find((node) => titleOf(node) === titleOf(finding.blocker));
+  if (blocker) Object.assign(blocker, { blocks: true }, !finding.usual && { state: "failed" });
+  const failed = currentReadiness(service)?.status === "False" || !finding.usual;
+  return { ...head, state: failed ? "failed" : "waiting", finding, notes: reader.notes, tree };
+}
+
+/** A Revision that has once worked stays Ready, even when its pods no longer start. */
+async function troublesBehindReady(reader: Reader, { workloads }: Family, now: number): Promise<string[]> {
+  const troubles = workloads.map(async (workload) => {
+    const finding = await findInPods(reader, workload, now);
+    const activation = conditionOf(workload.revision, ACTIVATION);
+    const cause = finding && !finding.usual ? finding.cause : activation?.status === "False" && activation.message;
+    return cause ? [`Revision ${workload.revision.metadata.name} has trouble with its pods. ${cause}`] : [];
+  });
+  return (await Promise.all(troubles)).flat();
+}
+
+async function notFound(source: Source, namespace: string, name: string): Promise<string> {
+  // Suggestions are a courtesy, and often beyond the user's rights.
+  const [neighbours, namesakes] = await Promise.all([
+    source.list(Service, namespace, {}, { unreadable() {} }).catch(() => []),
+    source.list(Service, undefined, {}, { fields: { "metadata.name": name }, unreadable() {} }).catch(() => []),
+  ]);
+  const suggestions = [
+    ...nearNames(
+      name,
+      neighbours.map(({ metadata }) => metadata.name),
+    ),
+    ...namesakes.slice(0, 3).map(({ metadata }) => `${metadata.name} -n ${metadata.namespace}`),
+  ];
+  const hint = suggestions.length > 0 ? `Did you mean ${suggestions.join(", or ")}?` : "Check the name, or pass -n.";
+  return `There is no Service "${name}" in the namespace "${namespace}". ${hint}`;
+}

@@ -1,0 +1,164 @@
+import { Deployment } from "../../../../shared/api/kubernetes.ts";
+import { SYSTEM_NAMESPACE } from "../../../../shared/api/names.ts";
+import { may, type Right } from "../../../../shared/api/permissions.ts";
+import { Route } from "../../../../shared/api/serving.ts";
+import type { KnapSettings } from "../../../../shared/config/knap.ts";
+import { outsideAgent, standalone } from "../../../../shared/config/profile.ts";
+import type { QueuedFunction } from "../../../../shared/reconcile/function.ts";
+import { hasActivator } from "../../../../shared/serving/scaling/activator.ts";
+import { messageOf, UserError } from "../../../../shared/util/errors.ts";
+import type { ActivatorOptions } from "../../../dataplane/activator/activator.ts";
+import { replicaRights, startReplica } from "../../../hosts/agent/replica.ts";
+import { AGENT_NAME } from "../../../hosts/agent/settings.ts";
+import { type Engine, type EngineOptions, startEngine } from "../../../hosts/engine.ts";
+import {
+  ACTIVATOR_SERVICE_RIGHTS,
+  activatorRuns,
+  installActivatorService,
+  retireActivator,
+} from "../../../install/activator.ts";
+import { agentIsTerraforms } from "../../../install/agent.ts";
+import { liveSettings, requireFitCluster } from "../../../install/compatibility.ts";
+import { preflight } from "../../../install/preflight.ts";
+import { takeRunLease } from "../../../install/run-lease.ts";
+import {
+  type AdmissionEndpoint,
+  REGISTRATION_RIGHTS,
+  registerWebhooks,
+  unregisterWebhooks,
+} from "../../../install/webhooks.ts";
+import type { KubernetesClient } from "../../../kubernetes/client.ts";
+import type { Handler } from "../../../platform/http/handler.ts";
+import { postJson } from "../../../platform/http/post.ts";
+import { admissionHandler } from "../../../runtime/admission.ts";
+import { serveAdmission } from "../../../runtime/admission-server.ts";
+import { type Catalog, rightsByFunction } from "../../../runtime/catalog.ts";
+import { RELAY_RIGHTS } from "../../../runtime/relay/relay.ts";
+
+export interface RunnerOptions extends Omit<EngineOptions, "functions">, Catalog {
+  api: KubernetesClient;
+  /** Where the API server reaches this process. Without it there is no admission. */
+  advertise?: { address: string; port: number };
+  /** Used unless the cluster has an agent, or a function that needs the activator's counts is remote. */
+  activator?: ActivatorOptions;
+  /** How long requests may take to finish when it stops. Default 0. */
+  drainMs?: number;
+}
+
+export interface Runner extends Engine {
+  /** Whose activator serves the cluster. */
+  activator: "here" | "agent" | "knative" | "none";
+  /** Resolves if another process has taken its place. It must then be stopped. */
+  replaced: Promise<UserError>;
+}
+
+/** What one process that runs everything must be allowed, apart from registering admission. */
+export function runnerRights(catalog: Catalog, switches?: KnapSettings): Right[] {
+  const hosted = rightsByFunction(catalog, switches).filter(([name]) => name !== "audit");
+  const own = [...replicaRights(standalone, catalog.functions), ...ACTIVATOR_SERVICE_RIGHTS];
+  return [...RELAY_RIGHTS, ...own, ...hosted.flatMap(([, rights]) => rights)];
+}
+
+/** All of knap for one real cluster. */
+export async function startRunner(options: RunnerOptions): Promise<Runner> {
+  const { api, advertise, profile } = options;
+  const rights = [...runnerRights(options), ...(advertise ? [...REGISTRATION_RIGHTS, may(Route, "create")] : [])];
+  const warnings = await preflight(api, rights, profile);
+  await requireFitCluster(api, profile);
+  if (await agentIsTerraforms(api)) {
+    throw new UserError(
+      "The functions that Terraform deployed already serve this cluster. Remove it from Terraform's clusters first.",
+    );
+  }
+  const lease = await takeRunLease(api);
+  const started = await startParts(options, warnings).catch(async (error: unknown) => {
+    await lease.release();
+    throw error;
+  });
+  return { ...started, replaced: lease.lost, stop: () => started.stop().finally(lease.release) };
+}
+
+async function startParts(options: RunnerOptions, warnings: string[]): Promise<Omit<Runner, "replaced">> {
+  const { advertise, profile, log } = options;
+  const activator = await prepareActivator(options);
+  const replica = activator === "here" ? await startReplica({ ...options, identity: "knap run" }) : undefined;
+  const stopAdmission =
+    advertise &&
+    (await startAdmission(options, advertise).catch(async (error: unknown) => {
+      await replica?.stop(0);
+      throw error;
+    }));
+  // Only now, so that a start which fails says one thing.
+  for (const warning of warnings) log.warn({}, warning);
+  const engine = await startEngine(
+    activator === "none"
+      ? { ...options, functions: yieldingToAnAgent(options) }
+      : { ...options, profile: outsideAgent(profile) },
+  );
+  return {
+    queue: engine.queue,
+    activator,
+    async stop() {
+      await engine.stop();
+      await stopAdmission?.();
+      await replica?.stop(options.drainMs ?? 0);
+    },
+  };
+}
+
+async function prepareActivator({ api, profile, activator, remote = {} }: RunnerOptions): Promise<Runner["activator"]> {
+  if (profile.dataPlane === "knative") return "knative";
+  if (await api.get(Deployment, SYSTEM_NAMESPACE, AGENT_NAME)) return "agent";
+  if (activator && !profile.inAgent.some((name) => name in remote)) {
+    await installActivatorService(api, () => {});
+    return "here";
+  }
+  if (await activatorRuns(api)) return "agent";
+  // What an earlier run left would keep promising an activator.
+  await retireActivator(api, () => {}, 0);
+  return "none";
+}
+
+/** An agent may be installed later. An autoscaler that has no counts must not fight one that has. */
+function yieldingToAnAgent({ functions }: RunnerOptions): RunnerOptions["functions"] {
+  const scaler = functions["pod-autoscaler"];
+  const run: QueuedFunction["run"] = async (pass, key) => {
+    if (!(await hasActivator(pass.api))) await scaler.run(pass, key);
+  };
+  return { ...functions, "pod-autoscaler": { ...scaler, run } };
+}
+
+async function startAdmission(
+  options: RunnerOptions,
+  { address, port }: { address: string; port: number },
+): Promise<() => Promise<void>> {
+  const { api, cluster, profile, admission, remote, log } = options;
+  const handler: Handler = remote?.admission
+    ? async (path, body) => ({
+        status: 200,
+        body: await postJson(`${remote.admission?.replace(/\/$/, "")}${path}`, body),
+      })
+    : admissionHandler(admission, new Map([[cluster, { api, profile }]]), log);
+  const server = await serveAdmission(handler, address, port);
+  const endpoint = { url: `${server.url}/${cluster}`, certificate: server.certificate, kinds: admission.kinds };
+  // A registration left behind would refuse every change to a Service.
+  const stop = async (): Promise<void> => {
+    await unregisterUnlessGuarding(api, endpoint).catch((error: unknown) =>
+      log.warn({}, `admission is still registered: ${messageOf(error)}`),
+    );
+    server.close();
+  };
+  const patience = { withinMs: 15_000, advice: "Give --advertise an address that it can reach." };
+  await registerWebhooks(api, endpoint, patience).catch(async (error: unknown) => {
+    await stop();
+    throw error;
+  });
+  return stop;
+}
+
+/** Only admission checks a build's author, so while builds are allowed nothing may be written without it. */
+async function unregisterUnlessGuarding(api: KubernetesClient, endpoint: AdmissionEndpoint): Promise<void> {
+  if ((await liveSettings(api)).knap.buildKinds.length > 0)
+    throw new Error("builds are allowed, so changes wait for the next start");
+  await unregisterWebhooks(api, endpoint);
+}

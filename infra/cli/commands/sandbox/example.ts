@@ -1,0 +1,52 @@
+import { setTimeout as sleep } from "node:timers/promises";
+import { ConfigMap, Pod } from "../../../../shared/api/kubernetes.ts";
+import { SYSTEM_NAMESPACE } from "../../../../shared/api/names.ts";
+import { Service } from "../../../../shared/api/serving.ts";
+import { NotReady, replace, type Stage, untilReady } from "./deploy.ts";
+
+const HOST = "hello.default.example.com";
+const ZERO_WITHIN_MS = 60_000;
+
+/** A Service is deployed, updated, left alone until it has no pod, and woken. */
+export async function deployExample(stage: Stage): Promise<void> {
+  const { cluster, screen } = stage;
+  const template = (greeting: string): object => ({
+    metadata: { annotations: { "autoscaling.knative.dev/window": "6s" } },
+    spec: { containers: [{ image: "example.com/hello:1", env: [{ name: "GREETING", value: greeting }] }] },
+  });
+  const settings = {
+    apiVersion: ConfigMap.apiVersion,
+    kind: ConfigMap.kind,
+    metadata: { namespace: SYSTEM_NAMESPACE, name: "config-autoscaler" },
+    data: { "scale-to-zero-grace-period": "1s" },
+  };
+  await replace(cluster, settings, ConfigMap);
+  screen.say("", "Deploying the Service hello.");
+  const metadata = { namespace: "default", name: "hello" };
+  const hello = await cluster.api.create(Service, { metadata, spec: { template: template("Hello") } });
+  await untilReady(stage, [hello]);
+
+  screen.say("Rolling out a second Revision, with half of the traffic.");
+  const traffic = [
+    { revisionName: "hello-00001", percent: 50 },
+    { latestRevision: true, percent: 50 },
+  ];
+  await replace(cluster, { ...hello, spec: { template: template("Bonjour"), traffic } });
+  await untilReady(stage, [hello]);
+
+  screen.say("Sending no request for 6 s, so that it scales to zero.");
+  await untilNoPod(stage);
+  screen.say("No pod is left. A request now waits in the activator, which wakes a Revision.");
+  const began = performance.now();
+  const { status, body } = await cluster.request(HOST);
+  if (status !== 200) throw new NotReady(`Service hello did not wake: ${status} ${body}`);
+  screen.say(`GET http://${HOST}: ${status} "${body}", after ${Math.round(performance.now() - began)} ms`);
+  await untilReady(stage, [hello]);
+}
+
+async function untilNoPod({ cluster, signal }: Stage): Promise<void> {
+  for (const deadline = Date.now() + ZERO_WITHIN_MS; (await cluster.api.list(Pod, "default")).length > 0; ) {
+    if (Date.now() > deadline) throw new NotReady("Service hello did not scale to zero.");
+    await sleep(100, undefined, { signal });
+  }
+}

@@ -1,0 +1,137 @@
+// What kubectl's -f stands for: files, folders and standard input, with the line of every field.
+import { readdir, stat } from "node:fs/promises";
+import { extname, join } from "node:path";
+import { ConfigMap } from "../../../shared/api/kubernetes.ts";
+import { ANNOTATION, controllerOf } from "../../../shared/api/metadata.ts";
+import { schemaProblems } from "../../../shared/api/problems.ts";
+import { groupOf, isKind, type OwnerReference, resource } from "../../../shared/api/schema.ts";
+import type { Path } from "../../../shared/serving/conversion/place.ts";
+import { messageOf, UserError } from "../../../shared/util/errors.ts";
+import { isRecord, omitKeys, unlessEmpty, withoutNulls } from "../../../shared/util/json.ts";
+import { DEFINED_KINDS } from "../../install/crds.ts";
+import {
+  deployable,
+  deployablesIn,
+  type FoundObject,
+  InvalidManifest,
+  type ManifestEntry,
+  readYaml,
+} from "./manifests.ts";
+import { offsetOf } from "./sources.ts";
+
+const EXTENSIONS = [".yaml", ".yml", ".json"];
+
+export interface FileOptions {
+  filename: string[];
+  recursive?: boolean;
+}
+
+export interface Input {
+  object: ManifestEntry["object"];
+  /** With its nulls, and all that an export carries. */
+  written: FoundObject["object"];
+  /** In an export, what made the object. */
+  controller: OwnerReference | undefined;
+  /** The file and line of the first of these fields that is written out, or else of what should contain it. */
+  placeOf(...fields: string[]): string;
+}
+
+export async function readInputs({ filename, recursive = false }: FileOptions): Promise<Input[]> {
+  if (filename.filter((name) => name === "-").length > 1)
+    throw new UserError("Standard input can be read only once. Give - once.");
+  const inputs: Input[][] = [];
+  for (const name of filename) for (const file of await filesAt(name, recursive)) inputs.push(await inputsIn(file));
+  if (inputs.flat().length === 0) {
+    const names = filename.map((name) => (name === "-" ? "standard input" : name)).join(", ");
+    throw new InvalidManifest(`There is no object in ${names}. Give a file with a Knative Service.`);
+  }
+  return inputs.flat();
+}
+
+async function filesAt(name: string, recursive: boolean): Promise<string[]> {
+  // Whatever is wrong with a file is reported when it is read.
+  const isFolder = name !== "-" && (await stat(name).catch(() => undefined))?.isDirectory();
+  if (!isFolder) return [name];
+  const files = await filesUnder(name, recursive);
+  if (files.length > 0) return files;
+  throw new UserError(
+    `The folder ${name} has no .yaml, .yml or .json file.${recursive ? "" : " Add -R to look in its folders too."}`,
+  );
+}
+
+async function filesUnder(folder: string, recursive: boolean): Promise<string[]> {
+  const entries = await readdir(folder, { withFileTypes: true }).catch((error: unknown) => {
+    throw new UserError(`Cannot read the folder ${folder}: ${messageOf(error)}.`);
+  });
+  const files: string[][] = [];
+  for (const entry of entries.sort((a, b) => (a.name < b.name ? -1 : 1))) {
+    const path = join(folder, entry.name);
+    if (entry.isDirectory()) files.push(recursive ? await filesUnder(path, true) : []);
+    else if (EXTENSIONS.includes(extname(path))) files.push([path]);
+  }
+  return files.flat();
+}
+
+async function inputsIn(file: string): Promise<Input[]> {
+  const { documents, placeOf } = await readYaml(file);
+  return documents.flatMap((document) => {
+    const placeOfPath = (path: Path): string => placeOf(offsetOf(document, path));
+    const found = orInvalid(placeOfPath([]), () => deployablesIn(document));
+    return found.map(({ path, object }) =>
+      inputOf(object, (...fields) => {
+        const paths = fields.map((field) => stepsTo(field, object));
+        const nearest = paths.find(({ exact }) => exact) ?? paths[0];
+        return placeOfPath([...path, ...(nearest?.steps ?? [])]);
+      }),
+    );
+  });
+}
+
+function inputOf(written: FoundObject["object"], placeOf: Input["placeOf"]): Input {
+  const { data, error } = resource.safeParse(withoutNulls(written));
+  if (isForeign(written)) {
+    const { name = "", generateName } = data?.metadata ?? {};
+    const object = { apiVersion: written.apiVersion, kind: written.kind, metadata: { name, generateName } };
+    return { object, written, controller: undefined, placeOf };
+  }
+  const faulty = error ? schemaProblems(error).flatMap(({ paths }) => paths) : [];
+  const object = orInvalid(placeOf(...faulty), () => deployable(written));
+  // Admission signs an object, and an export's signatures may be out of date.
+  const signatures: string[] = [ANNOTATION.creator, ANNOTATION.lastModifier];
+  object.metadata.annotations = unlessEmpty(omitKeys(object.metadata.annotations, (key) => signatures.includes(key)));
+  // All that an export has there may be `creationTimestamp: null`.
+  const template = isRecord(object.spec) ? object.spec.template : undefined;
+  if (isRecord(template) && isRecord(template.metadata) && !unlessEmpty(template.metadata)) delete template.metadata;
+  return { object, written, controller: data && controllerOf(data), placeOf };
+}
+
+/** It is only passed over, so it need not have a name, or be a Kubernetes object at all. */
+function isForeign(object: FoundObject["object"]): boolean {
+  const isSetting =
+    isKind(ConfigMap, object) && isRecord(object.metadata) && String(object.metadata.name).startsWith("config-");
+  return !isSetting && DEFINED_KINDS.every((kind) => groupOf(kind) !== groupOf(object));
+}
+
+function orInvalid<T>(place: string, read: () => T): T {
+  try {
+    return read();
+  } catch (error) {
+    throw new InvalidManifest(`${place}: ${messageOf(error)}.`);
+  }
+}
+
+/** Follows a path such as `spec.containers[0].image` as far as it leads. Keys may have dots, so the value decides. */
+function stepsTo(field: string, value: unknown): { steps: Path; exact: boolean } {
+  const rest = field.replace(/^\./, "");
+  const written = (step: Path[number]): string[] => [`[${step}]`, String(step)];
+  const candidates: [Path[number], unknown][] = Array.isArray(value)
+    ? [...value.entries()]
+    : Object.entries(isRecord(value) ? value : {}).sort(([a], [b]) => b.length - a.length);
+  for (const [step, child] of rest ? candidates : []) {
+    const head = written(step).find((text) => rest.startsWith(text) && /^($|[.[])/.test(rest.slice(text.length)));
+    if (head === undefined) continue;
+    const { steps, exact } = stepsTo(rest.slice(head.length), child);
+    return { steps: [step, ...steps], exact };
+  }
+  return { steps: [], exact: rest === "" };
+}

@@ -1,0 +1,85 @@
+// What the rest of a cluster is taken to do with a shadow's writes: pods start, and gateways accept their routes.
+import { conditionOf, isObserved, isReady, satisfied } from "../../../shared/api/conditions.ts";
+import { HTTPRoute } from "../../../shared/api/gateway.ts";
+import { pendingProbe, withProbeVerdict } from "../../../shared/api/gateway-probe.ts";
+import { Ingress, PodAutoscaler } from "../../../shared/api/internal.ts";
+import { CoreService, Deployment, Endpoints } from "../../../shared/api/kubernetes.ts";
+import { controllerOf } from "../../../shared/api/metadata.ts";
+import type { Kind, KnativeResource, Resource } from "../../../shared/api/schema.ts";
+import { Revision } from "../../../shared/api/serving.ts";
+import type { Meter } from "../../../shared/serving/scaling/meter.ts";
+import { acceptanceOf } from "../../fakes/simulated/gateway.ts";
+import type { Change, ShadowCluster } from "./cluster.ts";
+
+/** From the range that is set aside for benchmarks. It is never shown. */
+const POD_IP = "198.18.0.1";
+
+/** Only the live autoscaler knows the load, so each Revision is taken to need the pods that it has. */
+export const steadyLoad: Meter = {
+  read: (autoscaler, _policy, { replicas }) => ({
+    wanted: conditionOf(autoscaler, "Active")?.status === "False" ? 0 : replicas,
+    retiring: [],
+    drained: [],
+  }),
+};
+
+export function changesOf<T extends Resource>(changes: Change[], kind: Kind<T>): Change<T>[] {
+  return changes.filter((change): change is Change<T> => change.kind === kind);
+}
+
+/** Call it when no pass is due, so that whatever is still unobserved is for another controller. */
+export async function assumeSuccess(shadow: ShadowCluster): Promise<void> {
+  const changes = shadow.changes();
+  const respecified = <T extends Resource>(kind: Kind<T>): { before: T | undefined; after: T }[] =>
+    changesOf(changes, kind).flatMap(({ before, after }) =>
+      after && (after.metadata.generation !== before?.metadata.generation || isNew(before, after))
+        ? [{ before: isNew(before, after) ? undefined : before, after }]
+        : [],
+    );
+  for (const { before, after } of respecified(Deployment)) await rollOut(shadow, before, after);
+  for (const { before, after } of respecified(CoreService)) if (!before) await listPods(shadow, after);
+  for (const { after } of respecified(HTTPRoute))
+    await shadow.updateStatus(HTTPRoute, { ...after, status: acceptanceOf(after) });
+  for (const { after } of respecified(Ingress))
+    await observe(shadow, Ingress, after, ["LoadBalancerReady", "NetworkConfigured"]);
+  for (const { after } of changesOf(changes, Ingress)) {
+    if (after && pendingProbe(after))
+      await shadow.updateStatus(Ingress, withProbeVerdict(after, satisfied, Date.now()));
+  }
+  for (const { after } of respecified(PodAutoscaler))
+    await observe(shadow, PodAutoscaler, after, ["Active", "SKSReady", "ScaleTargetInitialized"]);
+}
+
+function isNew(before: Resource | undefined, after: Resource): boolean {
+  return before?.metadata.uid !== after.metadata.uid;
+}
+
+async function rollOut(shadow: ShadowCluster, before: Deployment | undefined, deployment: Deployment): Promise<void> {
+  const { metadata, spec } = deployment;
+  const revision = await shadow.get(Revision, metadata.namespace, controllerOf(deployment)?.name ?? "");
+  // Pods that are failing in the cluster must not seem to recover here.
+  const starts = !before || (!before.spec.replicas && revision && isReady(revision));
+  const pods = starts && { replicas: spec.replicas, readyReplicas: spec.replicas };
+  const status = { ...deployment.status, ...pods, observedGeneration: metadata.generation };
+  await shadow.updateStatus(Deployment, { ...deployment, status });
+}
+
+async function listPods(shadow: ShadowCluster, { metadata, spec }: CoreService): Promise<void> {
+  const { namespace, name, labels } = metadata;
+  if (!spec.selector || (await shadow.get(Endpoints, namespace, name))) return;
+  const ports = spec.ports?.map(({ targetPort: _inPod, ...port }) => port);
+  const subsets = [{ addresses: [{ ip: POD_IP }], ports }];
+  await shadow.create(Endpoints, { metadata: { namespace, name, labels }, subsets });
+}
+
+async function observe(
+  shadow: ShadowCluster,
+  kind: Kind<KnativeResource>,
+  object: KnativeResource,
+  parts: string[],
+): Promise<void> {
+  if (isObserved(object)) return;
+  const conditions = object.status?.conditions ?? [...parts, "Ready"].map((type) => ({ type, status: "True" }));
+  const status = { ...object.status, conditions, observedGeneration: object.metadata.generation };
+  await shadow.updateStatus(kind, { ...object, status });
+}

@@ -1,0 +1,28 @@
+import { type Kind, resourceName } from "../../../shared/api/schema.ts";
+import { ApiError, messageOf, UserError } from "../../../shared/util/errors.ts";
+import { discoverKind } from "../../install/preflight.ts";
+import type { KubernetesClient } from "../../kubernetes/client.ts";
+import type { Reader } from "./cluster.ts";
+
+/** Rights are checked before existence, and nobody should need the right to read a kind that the cluster lacks. */
+export function readerOf(client: KubernetesClient): Reader {
+  const explained =
+    (kind: Kind) =>
+    async (error: unknown): Promise<never> => {
+      // A crash would exit with 1, which stands for a difference.
+      if (!(error instanceof ApiError)) throw new UserError(messageOf(error));
+      if (error.code !== 403) throw error;
+      if (!(await discoverKind(client, kind.apiVersion, kind.kind)))
+        throw new ApiError(
+          404,
+          "ResourceMissing",
+          `The cluster does not serve ${resourceName(kind)}. Install its CRD.`,
+        );
+      const cause = error.message.replace(/\. Grant that right;.*/, "");
+      throw new ApiError(403, error.reason, `${cause}. Grant that right; diff needs only get and list.`);
+    };
+  return {
+    get: (kind, ...rest) => client.get(kind, ...rest).catch(explained(kind)),
+    list: (kind, ...rest) => client.list(kind, ...rest).catch(explained(kind)),
+  };
+}

@@ -1,0 +1,220 @@
+import { setMaxListeners } from "node:events";
+import http from "node:http";
+import { setTimeout as sleep } from "node:timers/promises";
+import type { Key } from "../../../shared/events/keys.ts";
+import type { ClusterApi } from "../../../shared/ports/cluster.ts";
+import type { Meter } from "../../../shared/serving/scaling/meter.ts";
+import { messageOf, UserError } from "../../../shared/util/errors.ts";
+import type { Log } from "../../../shared/util/log.ts";
+import type { Watchable } from "../../kubernetes/watchable.ts";
+import { listen } from "../../platform/http/json-server.ts";
+import { depart } from "./departure.ts";
+import { Dispatcher, type Room } from "./dispatcher.ts";
+import { revisionNamed } from "./facts.ts";
+import { Fleet } from "./fleet.ts";
+import { followInventory } from "./inventory.ts";
+import { idOf, type Member, type Ports } from "./members.ts";
+import { LoadMeter } from "./meter.ts";
+import { type Network, realNetwork } from "./network.ts";
+import { PeerClient, reportListener } from "./peers.ts";
+import { type Proxy as ProxyServer, startProxy } from "./proxy/server.ts";
+import { Releases } from "./releases.ts";
+import { Roster } from "./roster.ts";
+
+const TICK_MS = 1000;
+
+export interface ActivatorOptions {
+  /** Where gateways and the other replicas reach this one. */
+  ip: string;
+  /** The address to listen on. Default `ip`. */
+  address?: string;
+  /** 0 takes a free one. */
+  ports: Ports;
+  network?: Network;
+  room?: Room;
+}
+
+type Wake = (key: Key, cause: string) => void;
+
+export interface Surroundings {
+  api: ClusterApi & Watchable;
+  log: Log;
+  onMembers(): void;
+}
+
+/** One replica of the activator: it holds requests until a pod can take them, and counts them for the autoscaler. */
+export class Activator {
+  readonly self: Member;
+  readonly roster: Roster;
+  readonly dispatcher: Dispatcher;
+  readonly #fleet: Fleet;
+  readonly #releases: Releases;
+  readonly #api: ClusterApi;
+  readonly #listed: Promise<unknown>;
+  readonly #stopping = new AbortController();
+  readonly #peerClient = new PeerClient();
+  readonly #peerServer: http.Server;
+  #proxy: ProxyServer | undefined;
+  #term: { meter: LoadMeter; wake: Wake } | undefined;
+
+  /** Resolves once it knows every pod, listens, and is listed. */
+  static async start(options: ActivatorOptions, surroundings: Surroundings): Promise<Activator> {
+    const activator = new Activator(options, surroundings);
+    await activator.#open(options, surroundings.log).catch((error: unknown) => {
+      activator.#close();
+      throw error;
+    });
+    return activator;
+  }
+
+  private constructor(
+    { ip, ports, network = realNetwork, room }: ActivatorOptions,
+    { api, log, onMembers }: Surroundings,
+  ) {
+    const { signal } = this.#stopping;
+    setMaxListeners(0, signal);
+    this.#api = api;
+    this.#releases = new Releases(network);
+    this.self = { ip, ports: { ...ports }, draining: false };
+    const exchange = (hurry: boolean): void => {
+      if (this.#proxy) void this.#fleet.exchange({ hurry });
+    };
+    this.dispatcher = new Dispatcher({
+      network,
+      room,
+      onStarved: () => exchange(true),
+      onClaimsRaised: () => exchange(true),
+    });
+    this.roster = new Roster({
+      api,
+      log,
+      signal,
+      onChange: () => {
+        this.dispatcher.setMembers(this.roster.members ?? [], this.id);
+        exchange(true);
+        this.readdressBusy();
+        onMembers();
+      },
+    });
+    this.#fleet = new Fleet({
+      self: this.self,
+      roster: this.roster,
+      standing: () => this.dispatcher.standing(),
+      read: (peer, hurry) =>
+        this.#peerClient.read(network.locate(peer.ip, peer.ports.peers), this.roster.secret, hurry),
+      onAgreement: (askedAt, others) => this.dispatcher.grant(askedAt, others),
+      onRound: () => this.#term?.meter.reviewStarved(),
+      log,
+    });
+    this.#peerServer = http.createServer(
+      reportListener(
+        this.roster,
+        () => this.#fleet.report(),
+        () => exchange(false),
+      ),
+    );
+    const inventory = followInventory(api, this.dispatcher, {
+      onPods: (key) => this.#term?.meter.review(key),
+      log,
+      signal,
+    });
+    this.#listed = Promise.all([this.roster.follower, ...inventory].map((follower) => follower.listed));
+  }
+
+  get id(): string {
+    return idOf(this.self);
+  }
+
+  /** It is draining, and another replica is not. */
+  get relieved(): boolean {
+    return (
+      this.self.draining && (this.roster.members ?? []).some((other) => !other.draining && idOf(other) !== this.id)
+    );
+  }
+
+  /** Whether this replica is listed, and the other is not or is draining before it. */
+  outlasts(id: string): boolean {
+    const [self, other] = [this.roster.find(this.id), this.roster.find(id)];
+    return self !== undefined && (!other || (other.draining && !self.draining));
+  }
+
+  /** The meter for one term as leader. */
+  meterFor(term: AbortSignal, wake: Wake): Meter {
+    const meter = new LoadMeter({
+      tally: this.#fleet.tally,
+      lane: (key) => this.dispatcher.lane(key),
+      wake: (key) => wake({ kind: "pod-autoscaler", ...revisionNamed(key) }, "its load changed"),
+      now: () => performance.now(),
+    });
+    this.#term = { meter, wake };
+    term.addEventListener("abort", () => {
+      if (this.#term?.meter === meter) this.#term = undefined;
+    });
+    return meter;
+  }
+
+  /** A change of the replicas reaches every Revision's address in the background. Those in use should not wait. */
+  readdressBusy(): void {
+    for (const key of this.#fleet.tally.recent())
+      this.#term?.wake({ kind: "serverless-service", ...revisionNamed(key) }, "the activators changed");
+  }
+
+  /** Asks to be sent nothing new, and resolves when the last request has ended, or after `withinMs`. */
+  drain(withinMs: number, expectsSuccessor = async () => false): Promise<void> {
+    const { self, roster, dispatcher } = this;
+    const departure = {
+      api: this.#api,
+      self,
+      roster,
+      expectsSuccessor,
+      windDown: () => this.#proxy?.windDown(),
+      longestTimeoutMs: () => dispatcher.longestTimeoutMs(),
+    };
+    return depart(departure, withinMs);
+  }
+
+  /** Cuts off whatever is still open. */
+  async stop(): Promise<void> {
+    this.#close();
+    // The others strike it off, if this cannot.
+    await this.roster.put(this.id, undefined).catch(() => {});
+  }
+
+  async #open({ ip, address = ip, ports }: ActivatorOptions, log: Log): Promise<void> {
+    await this.#listed;
+    try {
+      this.self.ports.peers = await listen(this.#peerServer, ports.peers, address);
+      this.#proxy = await startProxy({ gate: this.dispatcher, address, ports, log });
+    } catch (error) {
+      throw new UserError(`The activator cannot listen: ${messageOf(error)}`);
+    }
+    Object.assign(this.self.ports, this.#proxy.ports);
+    this.dispatcher.setMembers(this.roster.members ?? [], this.id);
+    await this.roster.put(this.id, this.self);
+    // The first decisions need the others' counts.
+    await this.#fleet.exchange();
+    void this.#tick();
+  }
+
+  async #tick(): Promise<void> {
+    const { signal } = this.#stopping;
+    for (let last = performance.now(); !signal.aborted; ) {
+      await sleep(TICK_MS, undefined, { signal }).catch(() => {});
+      await this.#fleet.exchange();
+      const now = performance.now();
+      const samples = this.#fleet.tally.take(now - last);
+      this.#term?.meter.record(samples, this.#fleet.complete);
+      if (this.#term && this.#fleet.complete)
+        this.#releases.review(this.dispatcher.deletedPods(), this.#fleet.tally, now);
+      last = now;
+    }
+  }
+
+  #close(): void {
+    this.#stopping.abort();
+    this.#fleet.stop();
+    this.#proxy?.close();
+    this.#peerClient.close();
+    this.#peerServer.close().closeAllConnections();
+  }
+}

@@ -1,0 +1,79 @@
+// What the activator keeps of a Revision and of a pod.
+import { conditionOf } from "../../../shared/api/conditions.ts";
+import { HELPER_NAME } from "../../../shared/api/helper.ts";
+import type { Pod } from "../../../shared/api/kubernetes.ts";
+import { ANNOTATION, createdAt, LABEL } from "../../../shared/api/metadata.ts";
+import type { Resource } from "../../../shared/api/schema.ts";
+import type { Revision } from "../../../shared/api/serving.ts";
+import type { RevisionName, Timeouts } from "./gate.ts";
+import { type Check, checksOf, servingPortOf } from "./readiness.ts";
+
+/** For a Revision that admission has not defaulted. */
+const DEFAULT_TIMEOUT_SECONDS = 300;
+
+export interface RevisionFacts {
+  uid: string;
+  /** Requests at once on one pod; 0 for no limit. */
+  limit: number;
+  timeouts: Timeouts;
+}
+
+export interface PodFacts {
+  uid: string;
+  revisionUid: string;
+  createdAt: number;
+  ip: string | undefined;
+  port: number | undefined;
+  ready: boolean;
+  retiring: boolean;
+  deleted: boolean;
+  /** An earlier release made it with no helper, so its deletion would lose a long request. */
+  outdated: boolean;
+  /** Its readiness probes, if the activator can run them all. */
+  checks: Check[] | undefined;
+}
+
+export function revisionKey({ namespace, name }: { namespace?: string; name?: string }): string {
+  return `${namespace}/${name}`;
+}
+
+export function revisionNamed(key: string): RevisionName {
+  const [namespace = "", name = ""] = key.split("/");
+  return { namespace, name };
+}
+
+export function revisionKeyOfPod({ metadata: { namespace, labels } }: Resource): string {
+  return revisionKey({ namespace, name: labels?.[LABEL.revision] });
+}
+
+export function revisionFacts({ metadata, spec = {} }: Revision): RevisionFacts {
+  const timeout = spec.timeoutSeconds || DEFAULT_TIMEOUT_SECONDS;
+  return {
+    uid: metadata.uid ?? "",
+    limit: Math.max(0, spec.containerConcurrency ?? 0),
+    timeouts: {
+      totalMs: timeout * 1000,
+      responseMs: Math.min(timeout, spec.responseStartTimeoutSeconds || timeout) * 1000,
+      idleMs: (spec.idleTimeoutSeconds ?? 0) * 1000,
+    },
+  };
+}
+
+export function podFacts(pod: Pod): PodFacts {
+  const { metadata, spec, status } = pod;
+  const ready = conditionOf(pod)?.status === "True";
+  // The address of a pod that has ended may be another's by now.
+  const ended = status?.phase === "Failed" || status?.phase === "Succeeded";
+  return {
+    uid: metadata.uid ?? "",
+    revisionUid: metadata.labels?.[LABEL.revisionUid] ?? "",
+    createdAt: createdAt(pod),
+    ip: ended ? undefined : status?.podIP,
+    port: servingPortOf(pod),
+    ready,
+    retiring: metadata.annotations?.[ANNOTATION.retiring] !== undefined,
+    deleted: ended || metadata.deletionTimestamp !== undefined,
+    outdated: !spec?.containers?.some(({ name }) => name === HELPER_NAME),
+    checks: ready ? undefined : checksOf(pod),
+  };
+}

@@ -1,0 +1,55 @@
+// Where a gateway's pods listen.
+import { Gateway } from "../../../shared/api/gateway.ts";
+import type { GatewayAddress } from "../../../shared/api/gateway-probe.ts";
+import { CoreService, Endpoints } from "../../../shared/api/kubernetes.ts";
+import type { ClusterApi } from "../../../shared/ports/cluster.ts";
+
+export interface Listener {
+  port: number;
+  tls: boolean;
+}
+
+/** One pod of a gateway. It has passed once any of its listeners has. */
+export interface GatewayPod {
+  host: string;
+  listeners: Listener[];
+}
+
+export function titleOf(address: GatewayAddress): string {
+  const [kind, { namespace, name }] =
+    "service" in address ? ["Service", address.service] : ["Gateway", address.gateway];
+  return `${kind} ${namespace}/${name}`;
+}
+
+export async function podsAt(api: ClusterApi, address: GatewayAddress): Promise<GatewayPod[]> {
+  if ("gateway" in address) {
+    const { spec, status } = (await api.get(Gateway, address.gateway.namespace, address.gateway.name)) ?? {};
+    const listeners = (spec?.listeners ?? []).flatMap(({ port, protocol = "" }) =>
+      port && ["HTTP", "HTTPS"].includes(protocol) ? { port, tls: protocol === "HTTPS" } : [],
+    );
+    return (status?.addresses ?? []).flatMap(({ value }) => (value ? { host: value, listeners } : []));
+  }
+  const { namespace, name } = address.service;
+  const [service, endpoints] = await Promise.all([
+    api.get(CoreService, namespace, name),
+    api.get(Endpoints, namespace, name),
+  ]);
+  const all = (service?.spec.ports ?? []).map(({ port = 0, name = "" }) => ({ port, name }));
+  // Its other ports are usually for metrics or health checks.
+  const usual = all.filter(({ port }) => port === 80 || port === 443);
+  const served = usual.length > 0 ? usual : all;
+  const isTls = (port: number, portName: string): boolean => port === 443 || /^(https|websecure)/.test(portName);
+  if (service?.spec.externalName) {
+    const listeners = served.map(({ port, name }) => ({ port, tls: isTls(port, name) }));
+    return [
+      { host: service.spec.externalName, listeners: listeners.length > 0 ? listeners : [{ port: 80, tls: false }] },
+    ];
+  }
+  return (endpoints?.subsets ?? []).flatMap(({ addresses = [], ports = [] }) => {
+    const listeners = served.flatMap((outer) => {
+      const inner = ports.find((port) => (port.name ?? "") === outer.name);
+      return inner?.port ? { port: inner.port, tls: isTls(outer.port, outer.name) } : [];
+    });
+    return addresses.map(({ ip }) => ({ host: ip, listeners }));
+  });
+}

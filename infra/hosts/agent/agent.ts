@@ -1,0 +1,81 @@
+import { once } from "node:events";
+import { readFileSync } from "node:fs";
+import http from "node:http";
+import https from "node:https";
+import { join } from "node:path";
+import { setTimeout as sleep } from "node:timers/promises";
+import { Deployment } from "../../../shared/api/kubernetes.ts";
+import { SYSTEM_NAMESPACE } from "../../../shared/api/names.ts";
+import { outsideAgent } from "../../../shared/config/profile.ts";
+import type { ClusterApi } from "../../../shared/ports/cluster.ts";
+import { LIMITS } from "../../../shared/util/limits.ts";
+import { FIRST_PORT, portsFrom } from "../../dataplane/activator/members.ts";
+import { Uplink } from "../../google/uplink.ts";
+import { isBearerOf } from "../../platform/http/bearer.ts";
+import type { Handler } from "../../platform/http/handler.ts";
+import { jsonListener, listen } from "../../platform/http/json-server.ts";
+import { profileNamed } from "../environment.ts";
+import { auditHandler } from "./audit-webhook.ts";
+import { untilRoutesAreMigrated } from "./migration.ts";
+import { type Replica, type ReplicaOptions, startReplica } from "./replica.ts";
+import { AGENT_NAME, type AgentSettings, DRAIN_SECONDS } from "./settings.ts";
+import { type AgentState, statusListener } from "./status.ts";
+
+export interface AgentParts extends Pick<ReplicaOptions, "api" | "functions" | "identity" | "log"> {
+  settings: AgentSettings;
+  /** The pod's address. Without it there is no activator. */
+  ip: string | undefined;
+}
+
+/** knap's one part inside a cluster. Drains and resolves after `signal`. */
+export async function runAgent({ settings, ip, ...parts }: AgentParts, signal: AbortSignal): Promise<void> {
+  const { cluster, address, topic, audit_directory } = settings;
+  const { api, log } = parts;
+  const profile = profileNamed(settings.profile);
+  const uplink = topic ? new Uplink({ ...settings, topic, profile: outsideAgent(profile), api, log }) : undefined;
+  const state: AgentState = { outbox: uplink?.outbox, stopping: signal };
+
+  const status = http.createServer(statusListener(state));
+  const audience = { cluster, api, now: Date.now, watched: settings.watch };
+  const audit =
+    uplink && audit_directory ? auditServer(audit_directory, auditHandler(audience, uplink.outbox)) : undefined;
+  const ports = {
+    statusPort: await listen(status, settings.status_port, address),
+    auditPort: audit && (await listen(audit, settings.audit_port, address)),
+  };
+  const stopped = signal.aborted ? Promise.resolve() : once(signal, "abort").then(() => {});
+  const activator = ip && profile.dataPlane === "knap" ? { ip, ports: portsFrom(FIRST_PORT) } : undefined;
+  const lead = uplink?.lead.bind(uplink);
+  const start = async (): Promise<Replica | undefined> => {
+    if (activator) await untilRoutesAreMigrated(api, log, signal);
+    return signal.aborted ? undefined : startReplica({ ...parts, cluster, profile, activator, lead });
+  };
+  state.replica = (await Promise.race([start(), stopped])) ?? undefined;
+  if (state.replica) log.info(ports, "the agent is ready");
+
+  await stopped;
+  await state.replica?.stop(DRAIN_SECONDS * 1000, () => expectsSuccessor(api));
+  if (audit) await Promise.race([once(audit.close(), "close"), sleep(5000, undefined, { ref: false })]);
+  await uplink?.drain();
+  for (const server of [status, audit]) server?.close().closeAllConnections();
+}
+
+async function expectsSuccessor(api: ClusterApi): Promise<boolean> {
+  return api.get(Deployment, SYSTEM_NAMESPACE, AGENT_NAME).then(
+    (agent) => Boolean(agent?.spec.replicas) && !agent?.metadata.deletionTimestamp,
+    () => true,
+  );
+}
+
+/** Over TLS, since an API server sends its token over nothing else. */
+function auditServer(directory: string, handler: Handler): https.Server {
+  const read = (name: string): string => readFileSync(join(directory, name), "utf8");
+  const token = read("token").trim();
+  const unauthorized = { status: 401, body: { error: "The bearer token is missing or wrong." } };
+  const listener = jsonListener({
+    turnAway: (_path, { headers }) => (isBearerOf(token, headers.authorization) ? undefined : unauthorized),
+    bodyLimit: LIMITS.auditBatchBytes,
+    handler,
+  });
+  return https.createServer({ cert: read("tls.crt"), key: read("tls.key") }, listener);
+}

@@ -1,0 +1,34 @@
+import { z } from "zod";
+import type { Right } from "../../../shared/api/permissions.ts";
+import { AUDIT_RIGHTS } from "../../../shared/events/audit.ts";
+import { clusterName } from "../../../shared/events/message.ts";
+import { RELAY_RIGHTS } from "../../runtime/relay/relay.ts";
+
+export const AGENT_NAME = "knap-agent";
+export const STATUS_PORT = 9090;
+export const AUDIT_PORT = 8443;
+/** A stopping agent exits once its requests have ended. This only has to exceed any `max-revision-timeout-seconds`. */
+export const DRAIN_SECONDS = 24 * 60 * 60;
+
+/** The agent's variable KNAP_AGENT. */
+export const agentSettings = z.object({
+  version: z.literal(1),
+  cluster: clusterName,
+  profile: z.string().default("standalone"),
+  project: z.string().optional(),
+  /** With the placeholders {cluster} and {kind}. Without it, the other functions watch the cluster themselves. */
+  topic: z.string().optional(),
+  watch: z.boolean(),
+  /** Holds token, tls.crt and tls.key. Without it there is no audit webhook. */
+  audit_directory: z.string().optional(),
+  /** Without one, every address. */
+  address: z.string().optional(),
+  status_port: z.int().default(STATUS_PORT),
+  audit_port: z.int().default(AUDIT_PORT),
+});
+export type AgentSettings = z.infer<typeof agentSettings>;
+
+/** What the agent needs in order to tell the cloud of changes. */
+export function relayingRights({ watch, audit_webhook }: { watch: boolean; audit_webhook: boolean }): Right[] {
+  return [...(watch ? RELAY_RIGHTS : []), ...(audit_webhook ? AUDIT_RIGHTS : [])];
+}

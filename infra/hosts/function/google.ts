@@ -1,0 +1,124 @@
+// The functions as they run in Google Cloud.
+import { createHash } from "node:crypto";
+import { type Profile, runs } from "../../../shared/config/profile.ts";
+import type { Audience, AuditFunction } from "../../../shared/events/audit.ts";
+import type { Queue } from "../../../shared/events/queue.ts";
+import { dispatch } from "../../../shared/reconcile/dispatch.ts";
+import type { QueuedFunction } from "../../../shared/reconcile/function.ts";
+import type { Cluster } from "../../../shared/reconcile/pass.ts";
+import { messageOf, UnusableMessage } from "../../../shared/util/errors.ts";
+import { isRecord, ownField } from "../../../shared/util/json.ts";
+import type { Log } from "../../../shared/util/log.ts";
+import type { Handler } from "../../platform/http/handler.ts";
+import { admissionHandler } from "../../runtime/admission.ts";
+import { REQUESTS_PER_CLUSTER, withinBulkhead, withinMemory } from "../../runtime/bulkhead.ts";
+import type { Catalog } from "../../runtime/catalog.ts";
+import { SPEAKS_FOR_ANOTHER } from "../../runtime/dead-letters/letter.ts";
+import { receive } from "../../runtime/queue/push.ts";
+import type { Deployment } from "./deployment.ts";
+
+export interface CloudHost {
+  clusters: ReadonlyMap<string, Cluster>;
+  queue: Queue;
+  log: Log;
+}
+
+/** Takes the messages of one cluster's subscription. */
+type Subscriber = (payload: unknown) => Promise<void>;
+
+export function cloudHandlers(catalog: Catalog, deployment: Deployment, host: CloudHost): Record<string, Handler> {
+  const queued = Object.values(catalog.functions)
+    .map(withinMemory)
+    .map((target) => [target.name, pushHandler(host, (name, cluster) => queueSubscriber(host, target, name, cluster))]);
+  return {
+    ...Object.fromEntries(queued),
+    audit: pushHandler(host, (name, cluster) =>
+      auditSubscriber(host, catalog.audit, cluster.profile, {
+        cluster: name,
+        api: cluster.api,
+        now: Date.now,
+        watched: deployment.clusters[name]?.watch ?? false,
+      }),
+    ),
+    admission: behindSecretPath(deployment, admissionHandler(catalog.admission, host.clusters, host.log)),
+  };
+}
+
+/**
+ * Each cluster's subscription pushes to /clusters/NAME, which is how a function knows whose message it has.
+ * Only a failure of the queue itself is a nack, since a nack slows the whole subscription.
+ */
+function pushHandler(
+  { clusters, queue, log }: CloudHost,
+  subscribe: (name: string, cluster: Cluster) => Subscriber,
+): Handler {
+  const subscribers = new Map([...clusters].map(([name, cluster]) => [name, subscribe(name, cluster)]));
+  return async (path, body) => {
+    const cluster = /\/clusters\/([^/]+)$/.exec(path)?.[1] ?? "";
+    const subscriber = subscribers.get(cluster);
+    // A new cluster's subscription may exist a moment before this function's registry has it.
+    if (!subscriber)
+      return { status: 404, body: { error: "The path must be /clusters/NAME, for a cluster in the registry." } };
+    try {
+      await receive(body, { queue, log: log.child({ cluster }) }, subscriber);
+      return { status: 204 };
+    } catch (error) {
+      log.error({ cluster }, `left for Pub/Sub to deliver again: ${messageOf(error)}`);
+      return { status: 503 };
+    }
+  };
+}
+
+function queueSubscriber(
+  { queue, log }: CloudHost,
+  target: QueuedFunction,
+  name: string,
+  cluster: Cluster,
+): Subscriber {
+  const host = { clusters: new Map([[name, cluster]]), queue, log, now: Date.now, random: Math.random };
+  const guarded = withinBulkhead(target);
+  return (payload) => {
+    const claimed = isRecord(payload) ? payload.cluster : undefined;
+    if (typeof claimed !== "string" || claimed === name) return dispatch(host, guarded, payload);
+    const error = `a message on the topic of cluster "${name}" ${SPEAKS_FOR_ANOTHER}`;
+    log.error({ cluster: name, function: target.name }, `set aside: ${error}`);
+    return queue.setAside({ payload, error });
+  };
+}
+
+function auditSubscriber(
+  { queue, log }: CloudHost,
+  audit: AuditFunction,
+  profile: Profile,
+  audience: Audience,
+): Subscriber {
+  const { cluster } = audience;
+  let underWay = 0;
+  return async (entry) => {
+    // The nack slows only this cluster's own subscription.
+    if (underWay >= REQUESTS_PER_CLUSTER) throw new Error(`${underWay} entries are already waiting for this cluster`);
+    underWay++;
+    try {
+      const deliveries = await audit.deliveriesFor(audience, entry);
+      await queue.publish(deliveries.filter(({ message }) => runs(profile, message.kind)));
+    } catch (error) {
+      if (!(error instanceof UnusableMessage)) throw error;
+      // An entry may hold a request's body, so it is kept out of the log.
+      log.error({ cluster, function: "audit" }, `set aside: ${error.message}`);
+      await queue.setAside({ payload: entry, error: error.message });
+    } finally {
+      underWay--;
+    }
+  };
+}
+
+/** Admission is public, and an API server sends no credentials, so its path is /SECRET/CLUSTER/STAGE. */
+function behindSecretPath({ clusters }: Deployment, admit: Handler): Handler {
+  return async (path, body) => {
+    const [secret = "", cluster = ""] = path.split("/").slice(-3);
+    const expected = ownField(clusters, cluster)?.admission_secret_sha256;
+    if (createHash("sha256").update(secret).digest("hex") !== expected)
+      return { status: 404, body: { error: "Not found." } };
+    return admit(path, body);
+  };
+}

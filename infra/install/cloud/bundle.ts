@@ -1,0 +1,155 @@
+import { createHash } from "node:crypto";
+import { mkdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
+import { dirname, join, resolve } from "node:path";
+import { fileURLToPath } from "node:url";
+import { gzipSync } from "node:zlib";
+import { type BuildOptions, build, type Plugin } from "esbuild";
+import { z } from "zod";
+
+const FRAMEWORK = "@google-cloud/functions-framework";
+const KUBERNETES_CLIENT = "@kubernetes/client-node";
+/**
+ * Libraries that are imported on demand, and that a deployed function seldom needs. They are several times the size of
+ * all the rest, and Node parses the whole of a file that it loads, so each has its own.
+ */
+const ON_DEMAND = new Map([
+  [KUBERNETES_CLIENT, "kubernetes-client.cjs"],
+  ["google-auth-library", "google-auth.cjs"],
+]);
+/** This ending spares the framework its search for a package.json, and Node the start of its ES module loader. */
+const FUNCTIONS_MAIN = "index.cjs";
+/** What a ConfigMap holds, less room for the rest of it. */
+const AGENT_SIZE_LIMIT = 1000 * 1024;
+/** The compiled code that this file is part of. */
+const COMPILED = fileURLToPath(new URL("../../../", import.meta.url));
+
+const ES_MODULE: BuildOptions = {
+  format: "esm",
+  // The CommonJS packages inside need a `require` for Node's own modules.
+  banner: {
+    js: 'import { createRequire as makeRequire } from "node:module"; const require = makeRequire(import.meta.url);',
+  },
+};
+const COMMON_JS: BuildOptions = {
+  format: "cjs",
+  // On-demand imports become calls of `require`.
+  supported: { "dynamic-import": false },
+};
+
+/** The names are those of Terraform's side. */
+export interface Bundles {
+  functions_directory: string;
+  agent_file: string;
+  /** Changes whenever a cluster must be attached again. */
+  hash: string;
+}
+
+/** Writes what gets deployed. The same source gives the same bytes, so that an unchanged checkout plans no change. */
+export async function writeBundles(directory: string): Promise<Bundles> {
+  const [functions, agent, installer] = await Promise.all([
+    functionFiles(),
+    agentBundle(),
+    bundle({ ...ES_MODULE, entryPoints: [join(COMPILED, "infra/cli/commands/cloud.js")], packages: "external" }),
+  ]);
+  const result = {
+    functions_directory: resolve(directory, "functions"),
+    agent_file: resolve(directory, "agent.mjs.gz"),
+    hash: createHash("sha256").update(agent).update(installer).digest("hex"),
+  };
+  // The whole folder is archived, and an earlier release may have left its main file there.
+  rmSync(join(result.functions_directory, "index.js"), { force: true });
+  for (const [name, contents] of functions) write(join(result.functions_directory, name), contents);
+  write(result.agent_file, agent);
+  return result;
+}
+
+/** Compressed, to fit a ConfigMap. */
+export async function agentBundle(): Promise<Buffer> {
+  const code = await bundle({
+    ...ES_MODULE,
+    entryPoints: [join(COMPILED, "infra/hosts/agent/main.js")],
+    // The agent signs in with its pod's token, which needs no library.
+    plugins: [leanZod, leaveOut(KUBERNETES_CLIENT)],
+  });
+  const packed = gzipSync(code, { level: 9 });
+  if (packed.length > AGENT_SIZE_LIMIT)
+    throw new Error(`The agent's bundle has ${packed.length} bytes, more than a ConfigMap holds.`);
+  return packed;
+}
+
+async function functionFiles(): Promise<Map<string, Uint8Array | string>> {
+  const manifest = {
+    name: "knap-functions",
+    private: true,
+    main: FUNCTIONS_MAIN,
+    dependencies: { [FRAMEWORK]: frameworkVersion() },
+  };
+  const main = await bundle({
+    ...COMMON_JS,
+    entryPoints: [join(COMPILED, "functions/index.js")],
+    // The framework finds only the functions that were registered with its own copy of itself.
+    external: [FRAMEWORK],
+    plugins: [leanZod, ...[...ON_DEMAND].map(([library, file]) => leaveOut(library, `./${file}`))],
+    // Restoring a name takes a call for every function that is defined, at each start.
+    keepNames: false,
+  });
+  const files = new Map<string, Uint8Array | string>([
+    ["package.json", `${JSON.stringify(manifest, null, 2)}\n`],
+    [FUNCTIONS_MAIN, main],
+  ]);
+  for (const [library, file] of ON_DEMAND) {
+    const stdin = { contents: `export * from "${library}";`, resolveDir: COMPILED };
+    files.set(file, await bundle({ ...COMMON_JS, stdin }));
+  }
+  return files;
+}
+
+async function bundle(options: BuildOptions): Promise<Uint8Array> {
+  const { outputFiles } = await build({
+    bundle: true,
+    platform: "node",
+    target: "node20",
+    // Minifying also removes the paths of this checkout.
+    minify: true,
+    keepNames: true,
+    legalComments: "inline",
+    // Strict as the source is, and the same in a checkout, which has a tsconfig.json, as in the package.
+    tsconfigRaw: { compilerOptions: { alwaysStrict: true } },
+    logLevel: "silent",
+    ...options,
+    write: false,
+  });
+  return Buffer.concat(outputFiles.map(({ contents }) => contents));
+}
+
+/** esbuild drops the unused parts of zod, such as its locales, only if it is imported as a namespace. */
+const leanZod: Plugin = {
+  name: "lean-zod",
+  setup({ onLoad }) {
+    onLoad({ filter: /\.js$/ }, ({ path }) =>
+      path.startsWith(COMPILED)
+        ? { contents: readFileSync(path, "utf8").replace('import { z } from "zod"', 'import * as z from "zod"') }
+        : undefined,
+    );
+  },
+};
+
+/** Has `library` imported from `path` when it is needed. Unlike `external`, it still bundles the library's subpaths. */
+function leaveOut(library: string, path: string = library): Plugin {
+  return {
+    name: "leave-out",
+    setup({ onResolve }) {
+      onResolve({ filter: new RegExp(`^${library}$`) }, () => ({ path, external: true }));
+    },
+  };
+}
+
+function frameworkVersion(): string {
+  const manifest = z.object({ dependencies: z.object({ [FRAMEWORK]: z.string() }) });
+  return manifest.parse(JSON.parse(readFileSync(join(COMPILED, "..", "package.json"), "utf8"))).dependencies[FRAMEWORK];
+}
+
+function write(file: string, contents: Uint8Array | string): void {
+  mkdirSync(dirname(file), { recursive: true });
+  writeFileSync(file, contents);
+}

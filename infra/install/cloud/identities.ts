@@ -1,0 +1,82 @@
+// Each function's own identity in a cluster.
+import { readFileSync } from "node:fs";
+import type { Cluster } from "@kubernetes/client-node";
+import { Secret } from "../../../shared/api/kubernetes.ts";
+import { SYSTEM_NAMESPACE } from "../../../shared/api/names.ts";
+import type { Right } from "../../../shared/api/permissions.ts";
+import type { KnapSettings } from "../../../shared/config/knap.ts";
+import { outsideAgent } from "../../../shared/config/profile.ts";
+import type { ClusterApi } from "../../../shared/ports/cluster.ts";
+import { UserError } from "../../../shared/util/errors.ts";
+import { profileNamed } from "../../hosts/environment.ts";
+import { kubeconfigText } from "../../kubernetes/kubeconfig.ts";
+import { poll } from "../../platform/poll.ts";
+import { type Catalog, rightsByFunction } from "../../runtime/catalog.ts";
+import type { Part } from "../kinds.ts";
+import { accountParts, roleParts } from "../rbac.ts";
+import type { Attachment } from "./attachment.ts";
+
+const TOKEN_WITHIN_MS = 60_000;
+
+export interface Identity {
+  /** What the API server calls the function. */
+  usernames: string[];
+  parts: Part[];
+  /** For a function that signs in with a ServiceAccount's token: that account, and where its kubeconfig goes. */
+  kubeconfig?: { account: string; secret: string };
+}
+
+export function identitiesFor(
+  catalog: Catalog,
+  { identities, profile }: Attachment,
+  switches: KnapSettings,
+): Identity[] {
+  // Only GKE has an audit log in the cloud.
+  const dispensable: string[] = ["audit", ...outsideAgent(profileNamed(profile)).elsewhere];
+  return rightsByFunction(catalog, switches).flatMap(([name, rights]) => {
+    const given = identities[name];
+    if (!given && dispensable.includes(name)) return [];
+    if (!given)
+      throw new UserError(
+        `KNAP_ATTACHMENT has no identity for the ${name} function. Use the Terraform module of this version of knap.`,
+      );
+    return "users" in given
+      ? googleIdentity(`knap-${name}`, rights, given.users)
+      : tokenIdentity(`knap-${name}`, rights, given.secret);
+  });
+}
+
+function googleIdentity(role: string, rights: readonly Right[], usernames: string[]): Identity {
+  const subjects = usernames.map((name) => ({ apiGroup: "rbac.authorization.k8s.io", kind: "User", name }));
+  return { usernames, parts: roleParts(role, rights, subjects) };
+}
+
+function tokenIdentity(account: string, rights: readonly Right[], secret: string): Identity {
+  const metadata = {
+    namespace: SYSTEM_NAMESPACE,
+    name: account,
+    annotations: { "kubernetes.io/service-account.name": account },
+  };
+  return {
+    usernames: [`system:serviceaccount:${SYSTEM_NAMESPACE}:${account}`],
+    parts: [
+      ...accountParts(account, rights),
+      { kind: Secret, object: { metadata, type: "kubernetes.io/service-account-token" } },
+    ],
+    kubeconfig: { account, secret },
+  };
+}
+
+/** A kubeconfig for `cluster` that holds the account's token, and nothing of the administrator's. */
+export async function kubeconfigFor(api: ClusterApi, account: string, cluster: Cluster): Promise<string> {
+  const token = await poll(
+    TOKEN_WITHIN_MS,
+    async () => (await api.get(Secret, SYSTEM_NAMESPACE, account))?.data?.token,
+  );
+  if (!token)
+    throw new UserError(
+      `The Secret ${SYSTEM_NAMESPACE}/${account} was not given a token. Check that the cluster's controller manager runs.`,
+    );
+  const caData = cluster.caFile ? readFileSync(cluster.caFile, "base64") : cluster.caData;
+  return kubeconfigText({ ...cluster, caData }, Buffer.from(token, "base64").toString());
+}

@@ -1,0 +1,147 @@
+import { setTimeout as sleep } from "node:timers/promises";
+import type { z } from "zod";
+import { SYSTEM_NAMESPACE } from "../../shared/api/names.ts";
+import type { Right } from "../../shared/api/permissions.ts";
+import { fields, integer, type Kind, object, resourceFields, text } from "../../shared/api/schema.ts";
+import type { ClusterApi } from "../../shared/ports/cluster.ts";
+import { ApiError, messageOf } from "../../shared/util/errors.ts";
+import type { Log } from "../../shared/util/log.ts";
+
+const lease = object({
+  ...resourceFields,
+  spec: fields({ holderIdentity: text, leaseDurationSeconds: integer, renewTime: text.nullable() }).optional(),
+});
+export type Lease = z.infer<typeof lease>;
+export const Lease: Kind<Lease> = {
+  apiVersion: "coordination.k8s.io/v1",
+  kind: "Lease",
+  plural: "leases",
+  schema: lease,
+};
+
+export const LEASE_NAME = "knap-agent";
+export const LEASE_RIGHT: Right = { kind: Lease, verbs: ["get", "create", "update"], namespace: SYSTEM_NAMESPACE };
+
+/** Takes or renews a Lease. It fails as stale if the Lease is no longer as `current` has it. */
+export function holdLease(
+  api: ClusterApi,
+  name: string,
+  current: Lease | undefined,
+  identity: string,
+  durationMs: number,
+): Promise<Lease> {
+  // A Lease's times have exactly six decimals.
+  const renewTime = new Date().toISOString().replace("Z", "000Z");
+  const spec = { holderIdentity: identity, leaseDurationSeconds: Math.ceil(durationMs / 1000), renewTime };
+  return current
+    ? api.update(Lease, { ...current, spec })
+    : api.create(Lease, { metadata: { namespace: SYSTEM_NAMESPACE, name }, spec });
+}
+
+export async function releaseLease(api: ClusterApi, name: string, identity: string): Promise<void> {
+  const current = await api.get(Lease, SYSTEM_NAMESPACE, name);
+  if (current?.spec?.holderIdentity === identity)
+    await api.update(Lease, { ...current, spec: { ...current.spec, holderIdentity: "" } });
+}
+
+export interface ElectionOptions {
+  api: ClusterApi;
+  identity: string;
+  /** Called on winning. Its signal is aborted when the Lease is lost or the election ends. */
+  lead(term: AbortSignal): Promise<unknown>;
+  /** Whether the holder is known to have gone, so that nobody need wait for its Lease to expire. */
+  hasLeft?(holder: string): boolean;
+  /** Whether to leave the Lease to others for now. */
+  standsAside?(): boolean;
+  log: Log;
+  /** Default 15 s. */
+  durationMs?: number;
+}
+
+/** Lets one replica lead. Two leaders for a moment only repeat work, so this is about cost rather than safety. */
+export class Election {
+  readonly #options: ElectionOptions;
+  readonly #durationMs: number;
+  #term: { ending: AbortController; expiry: NodeJS.Timeout; ended: Promise<unknown> } | undefined;
+  /** Expiry is judged by how long a version has stood, since the replicas' clocks may differ. */
+  #seen: { version: string | undefined; since: number } | undefined;
+  #lastAnswer = Number.NEGATIVE_INFINITY;
+  #pause = new AbortController();
+
+  constructor(options: ElectionOptions) {
+    this.#options = options;
+    this.#durationMs = options.durationMs ?? 15_000;
+  }
+
+  get leading(): boolean {
+    return this.#term !== undefined && !this.#term.ending.signal.aborted;
+  }
+
+  /** Whether the API server has answered lately. */
+  get connected(): boolean {
+    return performance.now() - this.#lastAnswer < 2 * this.#durationMs;
+  }
+
+  /** Looks at the Lease now. */
+  nudge(): void {
+    this.#pause.abort();
+  }
+
+  /** Takes part until `signal`, and then frees the Lease so that another replica need not wait for it to expire. */
+  async run(signal: AbortSignal): Promise<void> {
+    let warned = false;
+    signal.addEventListener("abort", () => this.nudge());
+    while (!signal.aborted) {
+      this.#pause = new AbortController();
+      let pauseMs = this.#durationMs / 5;
+      try {
+        const holds = !this.#options.standsAside?.() && (await this.#tryToHold());
+        this.#lastAnswer = performance.now();
+        warned = false;
+        await (holds ? this.#continueTerm() : this.#endTerm());
+      } catch (error) {
+        const lostRace = error instanceof ApiError && error.stale;
+        if (!lostRace && !warned) this.#options.log.warn({}, `cannot use the Lease: ${messageOf(error)}`);
+        warned ||= !lostRace;
+        if (lostRace) pauseMs /= 30;
+      }
+      await sleep(pauseMs, undefined, { signal: this.#pause.signal }).catch(() => {});
+    }
+    await this.#endTerm();
+    // If this fails, the Lease expires by itself.
+    await releaseLease(this.#options.api, LEASE_NAME, this.#options.identity).catch(() => {});
+  }
+
+  async #tryToHold(): Promise<boolean> {
+    const { api, identity, hasLeft } = this.#options;
+    const current = await api.get(Lease, SYSTEM_NAMESPACE, LEASE_NAME);
+    const version = current?.metadata.resourceVersion;
+    if (!this.#seen || this.#seen.version !== version) this.#seen = { version, since: performance.now() };
+    const holder = current?.spec?.holderIdentity;
+    const taken = holder && holder !== identity && !hasLeft?.(holder);
+    if (taken && performance.now() - this.#seen.since < this.#durationMs) return false;
+
+    await holdLease(api, LEASE_NAME, current, identity, this.#durationMs);
+    return true;
+  }
+
+  async #continueTerm(): Promise<void> {
+    if (this.leading) return void this.#term?.expiry.refresh();
+    await this.#endTerm();
+    const ending = new AbortController();
+    // Without a renewal the term ends before anyone else may begin one.
+    const expiry = setTimeout(() => ending.abort(), this.#durationMs * 0.8);
+    this.#options.log.info({}, "leading");
+    this.#term = { ending, expiry, ended: this.#options.lead(ending.signal) };
+  }
+
+  async #endTerm(): Promise<void> {
+    const term = this.#term;
+    if (!term) return;
+    this.#term = undefined;
+    clearTimeout(term.expiry);
+    term.ending.abort();
+    await term.ended;
+    this.#options.log.info({}, "no longer leading");
+  }
+}

@@ -1,0 +1,58 @@
+import PQueue from "p-queue";
+import type { SweepScope } from "../../shared/api/definition.ts";
+import { keyText } from "../../shared/events/keys.ts";
+import type { QueuedFunction } from "../../shared/reconcile/function.ts";
+import { ApiError } from "../../shared/util/errors.ts";
+
+/** Well below an instance's concurrency, so that a cluster which hangs leaves room for the others. */
+export const REQUESTS_PER_CLUSTER = 24;
+
+/**
+ * One cluster's share of a function instance. Passes over one key take turns and are merged, and beyond the share
+ * a pass fails at once, to be retried later. This only saves work: other instances may have the same key.
+ */
+export function withinBulkhead(target: QueuedFunction): QueuedFunction {
+  const running = new Map<string, Promise<unknown>>();
+  const waiting = new Set<string>();
+  return {
+    ...target,
+    async run(pass, key) {
+      const id = keyText(key);
+      // The pass that is waiting has not read anything yet, and its message is not yet acknowledged.
+      if (waiting.has(id)) return;
+      if (running.size + waiting.size >= REQUESTS_PER_CLUSTER) {
+        throw new ApiError(
+          429,
+          "TooManyRequests",
+          `${REQUESTS_PER_CLUSTER} passes are already waiting for this cluster`,
+        );
+      }
+      if (running.has(id)) {
+        waiting.add(id);
+        await running.get(id);
+        waiting.delete(id);
+      }
+      const work = target.run(pass, key);
+      const settled = work.catch(() => {});
+      running.set(id, settled);
+      await settled;
+      if (!waiting.has(id) && running.get(id) === settled) running.delete(id);
+      return work;
+    },
+  };
+}
+
+/** These hold a cluster's objects in memory, and the schedule starts every cluster's in the same minute. */
+const LARGE_SWEEPS: string[] = ["everything", "settings-changed"] satisfies SweepScope[];
+const LARGE_SWEEPS_AT_ONCE = 2;
+
+/** Makes the large sweeps of all clusters take turns on one instance. */
+export function withinMemory(target: QueuedFunction): QueuedFunction {
+  if (target.name !== "sweep") return target;
+  const turns = new PQueue({ concurrency: LARGE_SWEEPS_AT_ONCE });
+  return {
+    ...target,
+    run: (pass, key) =>
+      LARGE_SWEEPS.includes(key.name) ? turns.add(() => target.run(pass, key)) : target.run(pass, key),
+  };
+}

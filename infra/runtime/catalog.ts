@@ -1,0 +1,30 @@
+import type { QueuedFunctionName } from "../../shared/api/kinds.ts";
+import type { Right } from "../../shared/api/permissions.ts";
+import type { KnapSettings } from "../../shared/config/knap.ts";
+import type { AuditFunction } from "../../shared/events/audit.ts";
+import type { AdmissionFunction } from "../../shared/reconcile/admission.ts";
+import type { QueuedFunction } from "../../shared/reconcile/function.ts";
+
+/** Every function, as an entry point hands them to this layer. */
+export interface Catalog {
+  functions: Record<QueuedFunctionName, QueuedFunction>;
+  admission: AdmissionFunction;
+  audit: AuditFunction;
+}
+
+/** With `switches`, also the rights that config-knap has switched on. */
+export function rightsByFunction(
+  { functions, admission, audit }: Catalog,
+  switches?: KnapSettings,
+): [name: string, rights: readonly Right[]][] {
+  const all: Record<string, Pick<QueuedFunction, "rights" | "optionalRights">> = { ...functions, admission, audit };
+  return Object.entries(all).map(([name, { rights, optionalRights }]) => [
+    name,
+    [...rights, ...((switches && optionalRights?.(switches)) ?? [])],
+  ]);
+}
+
+/** A function's name as Google Cloud allows it for an entry point. */
+export function entryPoint(name: string): string {
+  return name.replaceAll("-", "_");
+}

@@ -1,0 +1,82 @@
+import { mayWatch, type Right } from "../../../shared/api/permissions.ts";
+import { resourceName } from "../../../shared/api/schema.ts";
+import { type Profile, runs, standalone } from "../../../shared/config/profile.ts";
+import type { Key } from "../../../shared/events/keys.ts";
+import { messageFor } from "../../../shared/events/message.ts";
+import type { Queue } from "../../../shared/events/queue.ts";
+import { type Change, keysFor, TRIGGERS, type Trigger } from "../../../shared/events/triggers.ts";
+import type { Log } from "../../../shared/util/log.ts";
+import { Follower } from "../../kubernetes/reflector.ts";
+import type { Watchable } from "../../kubernetes/watchable.ts";
+import { Pacer } from "./pacer.ts";
+import { Traces } from "./traces.ts";
+
+const RESEND_MS = 1000;
+
+export const RELAY_RIGHTS: Right[] = mayWatch(TRIGGERS);
+
+export interface RelayOptions {
+  cluster: string;
+  /** Default standalone. */
+  profile?: Profile;
+  /** Default all. */
+  triggers?: readonly Trigger[];
+  source: Watchable;
+  queue: Pick<Queue, "publish">;
+  /** Default true: a key that is not urgent waits a moment, to be merged. */
+  holdsKeys?: boolean;
+  /** Also hears of the changes that wake no function. */
+  observe?(trigger: Trigger, change: Change): void;
+  log: Log;
+  signal: AbortSignal;
+}
+
+/** Turns a cluster's changes into messages, by the trigger table. Resolves once it has listed every kind. */
+export async function startRelay({
+  cluster,
+  profile = standalone,
+  triggers = TRIGGERS,
+  source,
+  queue,
+  holdsKeys = true,
+  observe,
+  log,
+  signal,
+}: RelayOptions): Promise<{ stopped: Promise<unknown> }> {
+  const later = (act: () => void, ms: number): unknown => setTimeout(() => signal.aborted || act(), ms).unref();
+  const traces = new Traces();
+  const pacer = new Pacer(holdsKeys ? later : (release) => release());
+
+  async function relay(trigger: Trigger, change: Change, existing: boolean): Promise<void> {
+    observe?.(trigger, change);
+    const send = async (keys: Key[], urgent: boolean): Promise<void> => {
+      const [served, object] = [keys.filter(({ kind }) => runs(profile, kind)), change.after ?? change.before];
+      if (!object || served.length === 0) return;
+      const [cause, trace] = [causeOf(trigger, change, existing), traces.for(object, Date.now())];
+      const order = { background: existing, since: urgent ? trace.since : undefined };
+      await queue.publish(served.map((key) => ({ message: messageFor(cluster, key, cause, trace.id), ...order })));
+    };
+    // The watch has moved on by now, so it cannot replay the change if the queue fails.
+    const sendHeld = (key: Key): void => {
+      send([key], false).catch(() => later(() => sendHeld(key), RESEND_MS));
+    };
+    await send(existing ? pacer.found(trigger, change) : pacer.changed(trigger, change, sendHeld), !existing);
+  }
+
+  const followers = triggers.map(
+    (trigger) =>
+      new Follower(source, trigger, {
+        log,
+        signal,
+        remembers: (object) => keysFor(trigger, { before: object, after: object }).length > 0,
+        onChange: (change, existing) => relay(trigger, change, existing),
+      }),
+  );
+  await Promise.all(followers.map(({ started }) => started));
+  return { stopped: Promise.all(followers.map(({ stopped }) => stopped)) };
+}
+
+function causeOf({ kind }: Trigger, { before, after }: Change, existing: boolean): string {
+  const verb = existing ? "found" : !before ? "created" : !after ? "deleted" : "changed";
+  return `${resourceName(kind)}/${(after ?? before)?.metadata.name} ${verb}`;
+}

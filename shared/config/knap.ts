@@ -1,0 +1,65 @@
+// config-knap holds the settings that Knative does not have. Some widen knap's rights, so `knap install` reads it too.
+import { z } from "zod";
+import { DEFAULT_HELPER_IMAGE } from "../api/helper.ts";
+import { type Kind, opaque, resourceFields } from "../api/schema.ts";
+import { unlessEmpty } from "../util/json.ts";
+import { parseImageReference } from "../util/text/image.ts";
+import { canonicalQuantity } from "../util/text/numbers.ts";
+import type { Reader } from "./reader.ts";
+
+const anyObject = z.looseObject(resourceFields);
+export type AnyObject = z.infer<typeof anyObject>;
+
+export interface KnapSettings {
+  readPullSecrets: boolean;
+  /** The kinds that a build may be. */
+  buildKinds: Kind<AnyObject>[];
+  helperImage: string;
+  /** Amounts that take the place of the helper's usual ones. */
+  helperResources: HelperResources;
+  /** Whether an Ingress is Ready only once a probe has come through its gateways. */
+  probeGateways: boolean;
+  /** Whom the agent's NetworkPolicy admits to the ports that take requests. Without any, everyone. */
+  gatewayPeers: Record<string, unknown>[] | undefined;
+}
+
+const networkPeer = z.strictObject({ namespaceSelector: opaque, podSelector: opaque, ipBlock: opaque }).partial();
+
+const quantity = z.string().transform(canonicalQuantity).pipe(z.string());
+const amounts = z.strictObject({ cpu: quantity, memory: quantity, "ephemeral-storage": quantity }).partial();
+const helperResources = z.strictObject({ requests: amounts, limits: amounts }).partial();
+export type HelperResources = z.infer<typeof helperResources>;
+
+const buildKind = z.strictObject({
+  apiVersion: z.string().regex(/^([a-z0-9.-]+\/)?v[a-z0-9]+$/),
+  kind: z.string().regex(/^[A-Z][A-Za-z0-9]*$/),
+  plural: z
+    .string()
+    .regex(/^[a-z][a-z0-9]*$/)
+    .optional(),
+});
+
+export function readKnap(map: Reader): KnapSettings {
+  const kinds = map.yaml("build-kinds", [], z.array(buildKind), "[{apiVersion: batch/v1, kind: Job}]");
+  return {
+    readPullSecrets: map.flag("read-pull-secrets", false),
+    buildKinds: kinds.map(({ plural, ...kind }) => ({
+      ...kind,
+      plural: plural ?? `${kind.kind.toLowerCase()}s`,
+      schema: anyObject,
+    })),
+    probeGateways: map.flag("probe-gateways", true),
+    gatewayPeers: unlessEmpty(
+      map.yaml("gateway-peers", [], z.array(networkPeer), "[{namespaceSelector: {matchLabels: {team: edge}}}]"),
+    ),
+    helperImage: map.value("helper-image", DEFAULT_HELPER_IMAGE, "an image such as example.com/busybox:1", (text) =>
+      parseImageReference(text) ? text : undefined,
+    ),
+    helperResources: map.yaml(
+      "helper-resources",
+      {},
+      helperResources,
+      "{requests: {cpu: 50m}, limits: {memory: 64Mi}}",
+    ),
+  };
+}

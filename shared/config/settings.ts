@@ -1,0 +1,60 @@
+import type { Problem } from "../api/problems.ts";
+import type { StringMap } from "../util/json.ts";
+import { readAutoscaler } from "./autoscaler.ts";
+import { readDefaults } from "./defaults.ts";
+import { readDeployment } from "./deployment.ts";
+import { readFeatures } from "./features.ts";
+import { readGc } from "./gc.ts";
+import { readIstio } from "./istio.ts";
+import { readKnap } from "./knap.ts";
+import { readDomains, readGateways, readNetwork } from "./networking.ts";
+import { Reader } from "./reader.ts";
+import { readLogging, readObservability } from "./telemetry.ts";
+
+/** Each section comes from the ConfigMap `config-<section>`. */
+const SECTIONS = {
+  autoscaler: readAutoscaler,
+  defaults: readDefaults,
+  deployment: readDeployment,
+  domain: readDomains,
+  features: readFeatures,
+  gateway: readGateways,
+  gc: readGc,
+  istio: readIstio,
+  knap: readKnap,
+  logging: readLogging,
+  network: readNetwork,
+  observability: readObservability,
+};
+
+export type Settings = { [Section in keyof typeof SECTIONS]: ReturnType<(typeof SECTIONS)[Section]> } & {
+  /** Knative's own controller is running, so the reconcilers do nothing. */
+  standingDown?: boolean;
+  /** Earlier versions of config-defaults. */
+  formerDefaults?: StringMap[];
+};
+
+/** The data of ConfigMaps, by name. */
+export type ConfigData = Record<string, StringMap>;
+
+export const CONFIG_MAP_NAMES: string[] = Object.keys(SECTIONS).map((section) => `config-${section}`);
+
+/** What is wrong with a ConfigMap's data. Nothing, for one that knap does not read. */
+export function configProblems(name: string, data: StringMap = {}): Problem[] {
+  return readConfig(name, data).problems;
+}
+
+/** The reader, once it has been through a ConfigMap's data. */
+export function readConfig(name: string, data: StringMap = {}): Reader {
+  const reader = new Reader(data);
+  for (const [section, read] of Object.entries(SECTIONS)) if (name === `config-${section}`) read(reader);
+  return reader;
+}
+
+export function parseSettings(maps: ConfigData = {}): Settings {
+  const sections = Object.entries(SECTIONS).map(([section, read]) => [
+    section,
+    read(new Reader(maps[`config-${section}`] ?? {})),
+  ]);
+  return Object.fromEntries(sections) as Settings;
+}

@@ -1,0 +1,22 @@
+import type { SweepScope } from "../api/definition.ts";
+import type { QueuedFunctionName } from "../api/kinds.ts";
+import { SYSTEM_NAMESPACE } from "../api/names.ts";
+import { SNAPSHOT_NAME } from "../config/snapshot.ts";
+
+/** One piece of work: a function, and the object that it should look at. */
+export interface Key {
+  kind: QueuedFunctionName;
+  namespace: string;
+  name: string;
+}
+
+export function keyText({ kind, namespace, name }: Key): string {
+  return `${kind}/${namespace}/${name}`;
+}
+
+export const CONFIG_KEY: Key = { kind: "config", namespace: SYSTEM_NAMESPACE, name: SNAPSHOT_NAME };
+
+/** Without a namespace, the sweep covers them all. */
+export function sweepKey(scope: SweepScope, namespace = ""): Key {
+  return { kind: "sweep", namespace, name: scope };
+}

@@ -1,0 +1,79 @@
+import { describeProblems, schemaProblems } from "../api/problems.ts";
+import { runs } from "../config/profile.ts";
+import { keyText } from "../events/keys.ts";
+import { type Message, messageFor, message as messageSchema } from "../events/message.ts";
+import type { Delivery, Queue } from "../events/queue.ts";
+import { MAX_ATTEMPTS, retryDelayMs } from "../events/retry.ts";
+import { newTrace } from "../events/trace.ts";
+import { ApiError, messageOf, UnusableMessage } from "../util/errors.ts";
+import type { Log } from "../util/log.ts";
+import type { QueuedFunction } from "./function.ts";
+import { type Cluster, Pass } from "./pass.ts";
+
+/** What a function needs from wherever it runs. */
+export interface Host {
+  clusters: ReadonlyMap<string, Cluster>;
+  queue: Queue;
+  log: Log;
+  now(): number;
+  random(): number;
+}
+
+/** Runs one pass for one message, and queues what follows. Rejects only if the queue did, so that nothing is lost. */
+export async function dispatch(host: Host, target: QueuedFunction, payload: unknown): Promise<void> {
+  const setAside = (error: string, log: Log = host.log): Promise<void> => {
+    log.error({ function: target.name }, `set aside: ${error}`);
+    return host.queue.setAside({ payload, error });
+  };
+
+  const { data: received, error: malformed } = messageSchema.safeParse(payload);
+  if (malformed) return setAside(`malformed message: ${describeProblems(schemaProblems(malformed))}`);
+  const message = { ...received, trace: received.trace ?? newTrace(host.random) };
+  if (message.kind !== target.name)
+    return setAside(`a message for ${message.kind} reached the ${target.name} function`);
+  if (message.kind !== "sweep" && !message.namespace) return setAside("malformed message: it names no namespace");
+  const cluster = host.clusters.get(message.cluster);
+  if (!cluster)
+    return setAside(`unknown cluster "${message.cluster}"; known are ${[...host.clusters.keys()].join(", ")}`);
+
+  if (!runs(cluster.profile, message.kind)) return;
+
+  const fields = {
+    cluster: message.cluster,
+    key: keyText(message),
+    cause: message.cause,
+    attempt: message.attempt,
+    trace: message.trace,
+  };
+  const pass = new Pass(cluster, target.name, host.now, host.log.child(fields));
+  const retries: Delivery[] = [];
+  try {
+    await target.run(pass, message);
+    pass.log.info({}, "reconciled");
+  } catch (error) {
+    if (error instanceof UnusableMessage) return setAside(`malformed message: ${error.message}`, pass.log);
+    const attempt = message.attempt + 1;
+    if (attempt < MAX_ATTEMPTS) {
+      retries.push({ message: { ...message, attempt }, delayMs: retryDelayMs(attempt, host.random) });
+      // Losing a race is routine when passes overlap.
+      if (error instanceof ApiError && error.stale) pass.log.debug({}, `trying again: ${error.message}`);
+      else pass.log.warn({}, `trying again: ${messageOf(error)}`);
+    } else {
+      await setAside(`failed ${attempt} times: ${messageOf(error)}`, pass.log);
+    }
+  }
+  await host.queue.publish([...retries, ...followUps(pass, message)]);
+}
+
+function followUps(pass: Pass, { cluster, kind, namespace, name, trace }: Message): Delivery[] {
+  const key = { kind, namespace, name };
+  const wakes = pass.wakes.map((wake) => ({
+    message: messageFor(cluster, wake.key, keyText(key), trace),
+    background: wake.background,
+  }));
+  if (pass.timer === undefined) return wakes;
+  return [
+    ...wakes,
+    { message: messageFor(cluster, key, "timer", trace), delayMs: Math.max(0, pass.timer - pass.now()) },
+  ];
+}
