@@ -1,4 +1,5 @@
 // When a failed Revision gets pods again. Nothing watches what it may be missing, so it is simply tried.
+
 import { z } from "zod";
 import { type Conditions, conditionOf, READY } from "../../shared/api/conditions.ts";
 import { ANNOTATION, timestamp } from "../../shared/api/metadata.ts";
@@ -6,6 +7,7 @@ import type { Revision } from "../../shared/api/serving.ts";
 import type { Pass } from "../../shared/reconcile/pass.ts";
 import type { Draft } from "../../shared/reconcile/reconciler.ts";
 import { routingState, routingStateSince } from "../../shared/serving/revisions.ts";
+import { doubled } from "../../shared/util/back-off.ts";
 import { omitKeys, unlessEmpty } from "../../shared/util/json.ts";
 import { parseJson } from "../../shared/util/text/json.ts";
 import type { Rollout } from "./rollout.ts";
@@ -73,7 +75,7 @@ function nextRecord(
   if (!standing?.latest || count >= MOST_RETRIES) return stored;
 
   const ended = rollout.started ? Date.parse(conditions.since("Active", pass.now())) : rollout.deadline;
-  const due = ended + Math.min(FIRST_DELAY_MS * 2 ** count, LONGEST_DELAY_MS);
+  const due = ended + doubled(FIRST_DELAY_MS, count, LONGEST_DELAY_MS);
   if (pass.now() >= due) return beginning(count + 1);
   pass.wakeAt(due);
   return stored;

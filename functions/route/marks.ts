@@ -1,5 +1,6 @@
 // A Route marks the Configurations and Revisions that it uses. The mark wakes the Route when they change,
 // keeps their pods up, and keeps them from being collected.
+
 import { currentReadiness, isObserved } from "../../shared/api/conditions.ts";
 import { Ingress, revisionsServedBy } from "../../shared/api/internal.ts";
 import { ANNOTATION, isControlledBy, LABEL, routesAnnotation, routesOf, timestamp } from "../../shared/api/metadata.ts";
@@ -10,7 +11,7 @@ import { writeFailure } from "../../shared/reconcile/child.ts";
 import type { Pass } from "../../shared/reconcile/pass.ts";
 import { revisionNumber } from "../../shared/serving/restore.ts";
 import { generationOf, routingState } from "../../shared/serving/revisions.ts";
-import { ApiError } from "../../shared/util/errors.ts";
+import { ApiError, NotYet } from "../../shared/util/errors.ts";
 import { definedEntries, sameJson } from "../../shared/util/json.ts";
 import type { Target } from "./targets.ts";
 
@@ -127,7 +128,7 @@ export async function releaseAll(pass: Pass, route: Route): Promise<void> {
     (object) => object.kind === Configuration.kind && !isObserved(object) && !object.metadata.deletionTimestamp,
   );
   if (busy && pass.now() < Date.parse(route.metadata.deletionTimestamp ?? "") + LONGEST_WAIT_MS)
-    throw new ApiError(409, "Conflict", `Configuration "${busy.metadata.name}" is still making a Revision`);
+    throw new NotYet(`Configuration "${busy.metadata.name}" is still making a Revision`);
   const replacer = await replacerOf(pass, route);
   // Without that Service's mark, a Revision that was born before the next Route would never be released.
   await release(

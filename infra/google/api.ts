@@ -3,8 +3,8 @@ import { z } from "zod";
 import { retryDelayMs } from "../../shared/events/retry.ts";
 import { messageOf, UserError } from "../../shared/util/errors.ts";
 import { parseJson } from "../../shared/util/text/json.ts";
+import { type Exchange, exchange } from "../platform/http/client.ts";
 import { isDeployedFunction, libraryTokens, metadataTokens, type TokenSource } from "./credentials.ts";
-import { type Exchange, exchange } from "./http.ts";
 
 const ATTEMPTS = 3;
 

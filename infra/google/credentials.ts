@@ -1,7 +1,7 @@
 import type { GoogleAuth } from "google-auth-library";
 import { z } from "zod";
 import { parseJson } from "../../shared/util/text/json.ts";
-import type { Exchange } from "./http.ts";
+import type { Exchange } from "../platform/http/client.ts";
 
 /** Without the second scope, GKE knows an account by its number instead of its e-mail address. */
 const SCOPES = ["https://www.googleapis.com/auth/cloud-platform", "https://www.googleapis.com/auth/userinfo.email"];

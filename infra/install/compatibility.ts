@@ -32,9 +32,7 @@ export async function requireServableSettings(
   { anyProblem }: { anyProblem: boolean },
 ): Promise<void> {
   for (const { metadata, data } of await readConfigMaps(api)) {
-    const problems = configProblems(metadata.name, data).filter(
-      ({ message }) => anyProblem || message.startsWith("knap does not serve"),
-    );
+    const problems = configProblems(metadata.name, data).filter(({ code }) => anyProblem || code === "NotServed");
     if (problems.length > 0)
       throw new UserError(
         `Change the ConfigMap ${SYSTEM_NAMESPACE}/${metadata.name} first: ${describeProblems(problems)}`,

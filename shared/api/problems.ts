@@ -5,6 +5,8 @@ import { LIMITS } from "../util/limits.ts";
 export interface Problem {
   paths: string[];
   message: string;
+  /** For a caller that treats this kind of fault differently. */
+  code?: "NotServed";
   /** Where Knative names other fields for this fault. They are given too, for tools that look for them. */
   knativePaths?: string[];
   /** Put before the path, where Knative's conformance suite requires that layout. */

@@ -76,7 +76,7 @@ export function readNetwork(map: Reader): NetworkSettings {
 /** To ignore these would leave traffic unencrypted that the operator takes for encrypted. */
 function refuseUnserved(map: Reader): void {
   const refuse = (key: string, isSet: boolean, feature: string): void =>
-    map.check(!isSet, key, `knap does not serve ${feature}`);
+    map.check(!isSet, key, `knap does not serve ${feature}`, "NotServed");
   for (const key of ["system-internal-tls", "cluster-local-domain-tls"])
     refuse(key, map.choice(key, "disabled", ["enabled", "disabled"]) === "enabled", "TLS inside the cluster");
   refuse("internal-encryption", map.flag("internal-encryption", false), "TLS inside the cluster");

@@ -34,9 +34,9 @@ export class Reader {
     return ownField(this.#data, key);
   }
 
-  check(holds: boolean, keys: string | string[], message: string): void {
+  check(holds: boolean, keys: string | string[], message: string, code?: Problem["code"]): void {
     const paths = [keys].flat().map((key) => `data.${key}`);
-    if (!holds) this.problems.push(problem(paths, message));
+    if (!holds) this.problems.push({ ...problem(paths, message), ...(code && { code }) });
   }
 
   /** Refuses an empty value for every key asked for so far, where it would otherwise mean the default. */

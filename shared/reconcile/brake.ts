@@ -1,6 +1,8 @@
 // The brake on write loops. A write that only repeats an earlier one is counted, and after a few it has to wait.
+
 import { conditionOf, failed, isObserved, type Verdict } from "../api/conditions.ts";
 import type { Kind, KnativeResource, Resource } from "../api/schema.ts";
+import { doubled } from "../util/back-off.ts";
 import { canonicalJson, differences, isRecord, unlessEmpty } from "../util/json.ts";
 import { type Contest, ledgerOf } from "./ledger.ts";
 
@@ -145,7 +147,7 @@ export function changedFields(wanted: unknown, actual: unknown, prefix = ""): st
 }
 
 function heldUntil({ count, at }: Contest): number {
-  return count < FREE_REPEATS ? at : at + Math.min(FIRST_HOLD_MS * 2 ** (count - FREE_REPEATS), LONGEST_HOLD_MS);
+  return count < FREE_REPEATS ? at : at + doubled(FIRST_HOLD_MS, count - FREE_REPEATS, LONGEST_HOLD_MS);
 }
 
 /** A time far ahead is damage, and must not hold a write for ever. */

@@ -5,7 +5,7 @@ import { type Message, messageFor, message as messageSchema } from "../events/me
 import type { Delivery, Queue } from "../events/queue.ts";
 import { MAX_ATTEMPTS, retryDelayMs } from "../events/retry.ts";
 import { newTrace } from "../events/trace.ts";
-import { ApiError, messageOf, UnusableMessage } from "../util/errors.ts";
+import { ApiError, messageOf, NotYet, UnusableMessage } from "../util/errors.ts";
 import type { Log } from "../util/log.ts";
 import type { QueuedFunction } from "./function.ts";
 import { type Cluster, Pass } from "./pass.ts";
@@ -56,7 +56,8 @@ export async function dispatch(host: Host, target: QueuedFunction, payload: unkn
     if (attempt < MAX_ATTEMPTS) {
       retries.push({ message: { ...message, attempt }, delayMs: retryDelayMs(attempt, host.random) });
       // Losing a race is routine when passes overlap.
-      if (error instanceof ApiError && error.stale) pass.log.debug({}, `trying again: ${error.message}`);
+      if (error instanceof NotYet || (error instanceof ApiError && error.stale))
+        pass.log.debug({}, `trying again: ${error.message}`);
       else pass.log.warn({}, `trying again: ${messageOf(error)}`);
     } else {
       await setAside(`failed ${attempt} times: ${messageOf(error)}`, pass.log);

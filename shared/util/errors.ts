@@ -4,6 +4,9 @@ export class UserError extends Error {}
 /** A message that no retry could make sense of. */
 export class UnusableMessage extends Error {}
 
+/** The pass has to wait for something that brings no event. It is queued again, and nothing has failed. */
+export class NotYet extends Error {}
+
 /** An answer from the API server other than success. `code` is 0 when there was no answer. */
 export class ApiError extends Error {
   readonly code: number;

@@ -1,7 +1,7 @@
 // The tests share one cluster and leave their objects in it, so that the last ones can look at all of them.
 import { afterAll, beforeAll, describe, expect, onTestFinished, test, vi } from "vitest";
 import { FAILING_IMAGES } from "../../infra/fakes/simulated/kubelet.ts";
-import { postJson } from "../../infra/platform/http/post.ts";
+import { postJson } from "../../infra/platform/http/client.ts";
 import { conditionOf } from "../../shared/api/conditions.ts";
 import { HTTPRoute } from "../../shared/api/gateway.ts";
 import { Ingress, PodAutoscaler, ServerlessService } from "../../shared/api/internal.ts";

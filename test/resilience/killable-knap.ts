@@ -1,8 +1,8 @@
 import { once } from "node:events";
 import { createServer, type IncomingMessage, type ServerResponse } from "node:http";
 import { json } from "node:stream/consumers";
+import { postJson } from "../../infra/platform/http/client.ts";
 import { listen } from "../../infra/platform/http/json-server.ts";
-import { postJson } from "../../infra/platform/http/post.ts";
 import { unwrap } from "../../infra/runtime/queue/push.ts";
 import { QUEUED_FUNCTION_NAMES } from "../../shared/api/kinds.ts";
 import { keyText } from "../../shared/events/keys.ts";

@@ -12,7 +12,7 @@ import { keysFor, TRIGGERS } from "../../../shared/events/triggers.ts";
 import type { Decision } from "../../../shared/reconcile/admission.ts";
 import { Pass } from "../../../shared/reconcile/pass.ts";
 import { KNATIVE_CONTROLLER } from "../../../shared/serving/knative-controller.ts";
-import { ApiError, messageOf, UserError } from "../../../shared/util/errors.ts";
+import { ApiError, messageOf, NotYet, UserError } from "../../../shared/util/errors.ts";
 import type { Log } from "../../../shared/util/log.ts";
 import { admit } from "../../fakes/memory/admission.ts";
 import type { HistoryEntry } from "../../fakes/memory/cluster.ts";
@@ -128,7 +128,7 @@ export class Preview {
     try {
       if (!(await this.#waitsForRegistry(key))) await catalog.functions[key.kind].run(pass, key);
     } catch (error) {
-      if (error instanceof ApiError && error.stale) this.wake(key);
+      if (error instanceof NotYet || (error instanceof ApiError && error.stale)) this.wake(key);
       else this.#failed.set(keyText(key), { key, error });
     }
     const { failedRead } = this.shadow;

@@ -1,3 +1,4 @@
+import { doubled } from "../../../shared/util/back-off.ts";
 import { Backend } from "./backend.ts";
 import type { PodFacts, RevisionFacts } from "./facts.ts";
 import type { Arrival, Destination, Place } from "./gate.ts";
@@ -12,6 +13,7 @@ import { addTo, shareOf } from "./shares.ts";
  */
 const FREE_HOPS = 3;
 const FIRST_REST_MS = 100;
+const LONGEST_REST_MS = 100_000;
 
 /** A replica that takes a part of each limit. */
 export interface Sharer {
@@ -154,7 +156,8 @@ export class Lane {
     addTo(openByTimeout, timeouts.totalMs, 1);
     // A request that was passed on arrived elsewhere, but is open only here.
     this.counter.count(arrival.hops === 0 ? 1 : 0, 1);
-    if (arrival.hops >= FREE_HOPS) this.#rest(ticket, FIRST_REST_MS * 2 ** Math.min(arrival.hops - FREE_HOPS, 10));
+    if (arrival.hops >= FREE_HOPS)
+      this.#rest(ticket, doubled(FIRST_REST_MS, arrival.hops - FREE_HOPS, LONGEST_REST_MS));
     return {
       timeouts,
       wait: (onTurn) => {

@@ -1,5 +1,5 @@
 import { createHash } from "node:crypto";
-import { mkdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
+import { mkdirSync, readFileSync, writeFileSync } from "node:fs";
 import { dirname, join, resolve } from "node:path";
 import { fileURLToPath } from "node:url";
 import { gzipSync } from "node:zlib";
@@ -56,8 +56,6 @@ export async function writeBundles(directory: string): Promise<Bundles> {
     agent_file: resolve(directory, "agent.mjs.gz"),
     hash: createHash("sha256").update(agent).update(installer).digest("hex"),
   };
-  // The whole folder is archived, and an earlier release may have left its main file there.
-  rmSync(join(result.functions_directory, "index.js"), { force: true });
   for (const [name, contents] of functions) write(join(result.functions_directory, name), contents);
   write(result.agent_file, agent);
   return result;

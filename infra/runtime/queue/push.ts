@@ -5,7 +5,7 @@ import { type DeadLetter, type Delivery, deadLetter, delivery, type Queue } from
 import { isTooDeep, LIMITS, sizeText, TOO_DEEP } from "../../../shared/util/limits.ts";
 import type { Log } from "../../../shared/util/log.ts";
 import { parseJson } from "../../../shared/util/text/json.ts";
-import { postJson } from "../../platform/http/post.ts";
+import { postJson } from "../../platform/http/client.ts";
 
 const envelope = z.object({ message: z.object({ data: z.string() }) });
 const reply = z.object({ deliveries: z.array(delivery), deadLetters: z.array(deadLetter) });

@@ -28,8 +28,8 @@ import {
   unregisterWebhooks,
 } from "../../../install/webhooks.ts";
 import type { KubernetesClient } from "../../../kubernetes/client.ts";
+import { postJson } from "../../../platform/http/client.ts";
 import type { Handler } from "../../../platform/http/handler.ts";
-import { postJson } from "../../../platform/http/post.ts";
 import { admissionHandler } from "../../../runtime/admission.ts";
 import { serveAdmission } from "../../../runtime/admission-server.ts";
 import { type Catalog, rightsByFunction } from "../../../runtime/catalog.ts";
