@@ -14,7 +14,7 @@ import { service } from "./service/reconciler.ts";
 import { defineSweep } from "./sweep/function.ts";
 
 /** The reconcilers that go by objects alone. The autoscaler also goes by load, which no snapshot holds. */
-const TRIABLE = {
+const DRY_RUNNABLE = {
   service,
   configuration,
   revision,
@@ -25,10 +25,10 @@ const TRIABLE = {
 };
 
 export const QUEUED_FUNCTIONS: Record<QueuedFunctionName, QueuedFunction> = {
-  ...TRIABLE,
+  ...DRY_RUNNABLE,
   "pod-autoscaler": podAutoscaler,
   config,
-  sweep: defineSweep(TRIABLE),
+  sweep: defineSweep(DRY_RUNNABLE),
 };
 
 export const catalog = { functions: QUEUED_FUNCTIONS, admission, audit };

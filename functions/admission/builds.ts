@@ -1,7 +1,7 @@
-// knap creates a build with its own rights, so admission makes sure that the author has them too.
+// knap creates a build with its own permissions, so admission makes sure that the author has them too.
 
 import { controllerOf } from "../../shared/api/metadata.ts";
-import { may, type Right } from "../../shared/api/permissions.ts";
+import { may, type Permission } from "../../shared/api/permissions.ts";
 import { type Problem, problem } from "../../shared/api/problems.ts";
 import { groupOf, isKind, type Resource, resourceName } from "../../shared/api/schema.ts";
 import { type Configuration, type RevisionTemplate, Service } from "../../shared/api/serving.ts";
@@ -14,7 +14,7 @@ import type { Submission } from "./policy.ts";
 
 const PATH = `metadata.annotations.${BUILD.annotation}`;
 
-export function buildRights({ buildKinds }: KnapSettings): Right[] {
+export function buildPermissions({ buildKinds }: KnapSettings): Permission[] {
   return buildKinds.length > 0 ? [may(SubjectAccessReview, "create"), may(Service, "get")] : [];
 }
 

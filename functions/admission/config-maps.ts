@@ -1,6 +1,6 @@
 import type { ConfigMap } from "../../shared/api/kubernetes.ts";
 import { type Problem, problem } from "../../shared/api/problems.ts";
-import type { Reader } from "../../shared/config/reader.ts";
+import type { ConfigReader } from "../../shared/config/reader.ts";
 import { readConfig } from "../../shared/config/settings.ts";
 import type { Decision } from "../../shared/reconcile/admission.ts";
 import { LIMITS } from "../../shared/util/limits.ts";
@@ -25,7 +25,7 @@ function exampleWasEdited({ metadata, data }: ConfigMap): boolean {
   return Number.parseInt(checksum, 16) !== crc32(data._example.trim().replace(/(\r?\n)+/g, "\\n"));
 }
 
-function* misspeltKeys(reader: Reader, example: string): Iterable<Problem> {
+function* misspeltKeys(reader: ConfigReader, example: string): Iterable<Problem> {
   // The example also names the keys that other parts of Knative read.
   const known = new Set([...reader.known, ...(example.match(/^[\w.-]+(?=:)/gm) ?? [])]);
   // Each key is compared with each candidate, so both are bounded, well above what Knative's ConfigMaps hold.

@@ -32,7 +32,7 @@ export async function dryRunProblems(submission: Submission<Configuration>, api:
     if (!(error instanceof ApiError)) throw error;
     if (error.refused && !CANNOT_ASK.test(error.message)) return refusal(error.message);
   }
-  // knap does not ask for the right to create pods, which RBAC cannot limit to dry runs. These rules need none.
+  // knap does not ask for permission to create pods, which RBAC cannot limit to dry runs. These rules need none.
   const faults = [...within("spec", podFaults(spec))];
   return faults.length > 0 ? refusal(describeProblems(faults)) : [];
 }

@@ -9,7 +9,7 @@ import type { ClusterApi } from "../../shared/ports/cluster.ts";
 import type { AdmissionFunction, AdmissionRequest, Decision, Stage } from "../../shared/reconcile/admission.ts";
 import { READ_SETTINGS } from "../../shared/reconcile/function.ts";
 import { canonicalJson, differences, identicalJson, isRecord, sameJson } from "../../shared/util/json.ts";
-import { buildRights } from "./builds.ts";
+import { buildPermissions } from "./builds.ts";
 import { checkConfigMap } from "./config-maps.ts";
 import { domainMappingPolicy } from "./domain-mapping.ts";
 import { INTERNAL_POLICIES } from "./internal.ts";
@@ -19,8 +19,8 @@ import { SERVING_POLICIES } from "./serving.ts";
 const POLICIES = [...SERVING_POLICIES, domainMappingPolicy, ...INTERNAL_POLICIES];
 
 export const admission: AdmissionFunction = {
-  rights: [READ_SETTINGS],
-  optionalRights: buildRights,
+  permissions: [READ_SETTINGS],
+  optionalPermissions: buildPermissions,
   kinds: POLICIES.map(({ kind }) => kind),
 
   async decide(api, stage, request, profile) {

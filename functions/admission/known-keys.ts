@@ -7,12 +7,12 @@ import { knativeSpellings, NETWORKING_ANNOTATIONS, SCALING_ANNOTATIONS, SIDECAR_
 /** A template counts as the Revision that is made from it. */
 export type Holder = "Service" | "Configuration" | "Route" | "Revision" | "DomainMapping";
 
-export interface Place {
+export interface KeyLocation {
   field: "labels" | "annotations";
   holders: readonly Holder[];
 }
 
-const GROUPS: [Place, string[]][] = [
+const GROUPS: [KeyLocation, string[]][] = [
   [
     { field: "annotations", holders: ["Revision"] },
     [
@@ -32,7 +32,7 @@ const GROUPS: [Place, string[]][] = [
   [{ field: "labels", holders: ["Service", "Route"] }, [LABEL.visibility]],
 ];
 
-export const PLACES: ReadonlyMap<string, Place> = new Map(
+export const PLACES: ReadonlyMap<string, KeyLocation> = new Map(
   GROUPS.flatMap(([place, keys]) => keys.map((key) => [key, place] as const)),
 );
 

@@ -12,7 +12,7 @@ import { IF_RESTORED, looksRestored } from "../../shared/serving/restore.ts";
 import { matchesLabels } from "../../shared/util/json.ts";
 import { cloudRunWarnings } from "./cloud-run.ts";
 import { podWarnings } from "./dry-run.ts";
-import { canonicalKey, type Holder, PLACES, type Place, WRITTEN_BY_CONTROLLERS } from "./known-keys.ts";
+import { canonicalKey, type Holder, type KeyLocation, PLACES, WRITTEN_BY_CONTROLLERS } from "./known-keys.ts";
 import type { Submission } from "./policy.ts";
 import { nearest } from "./spelling.ts";
 
@@ -44,7 +44,7 @@ export function* metadataWarnings(metadata: Marks, holder: Holder, profile: Prof
   }
 }
 
-function adviceOn(key: string, field: Place["field"], holder: Holder): string | undefined {
+function adviceOn(key: string, field: KeyLocation["field"], holder: Holder): string | undefined {
   const place = PLACES.get(canonicalKey(key) ?? "");
   if (place) {
     if (place.field === field && place.holders.includes(holder)) return undefined;

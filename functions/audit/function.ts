@@ -1,6 +1,11 @@
 import { z } from "zod";
 import { describeProblems, schemaProblems } from "../../shared/api/problems.ts";
-import { AUDIT_RIGHTS, type AuditedCall, type AuditFunction, deliveriesForCall } from "../../shared/events/audit.ts";
+import {
+  AUDIT_PERMISSIONS,
+  type AuditedCall,
+  type AuditFunction,
+  deliveriesForCall,
+} from "../../shared/events/audit.ts";
 import { UnusableMessage } from "../../shared/util/errors.ts";
 
 const logEntry = z.object({
@@ -17,7 +22,7 @@ const RESOURCE_NAME = /^([^/]+)\/[^/]+(?:\/namespaces\/([a-z0-9-]{1,63}))?\/([^/
 
 /** Turns GKE's Cloud Audit Log entries into messages. */
 export const audit: AuditFunction = {
-  rights: AUDIT_RIGHTS,
+  permissions: AUDIT_PERMISSIONS,
   async deliveriesFor(audience, entry) {
     const call = callIn(entry);
     return call ? deliveriesForCall(audience, call) : [];

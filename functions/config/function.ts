@@ -14,7 +14,7 @@ import { sameJson } from "../../shared/util/json.ts";
 /** Stores the last good version of every `config-*` ConfigMap. The event of that write wakes whatever depends on them. */
 export const config: QueuedFunction = {
   name: "config",
-  rights: [
+  permissions: [
     { kind: ConfigMap, verbs: ["get", "create", "update"], namespace: SYSTEM_NAMESPACE },
     { kind: Deployment, verbs: ["get"], namespace: SYSTEM_NAMESPACE },
     { ...RECORD_EVENTS, namespace: SYSTEM_NAMESPACE },

@@ -31,8 +31,8 @@ export const configuration = defineReconciler({
   name: "configuration",
   kind: Configuration,
   readyWhen: [],
-  rights: [may(Revision, "get", "list", "create", "delete"), may(Route, "list"), may(Service, "get")],
-  optionalRights: ({ buildKinds }) => buildKinds.map((kind) => may(kind, "get", "list", "create")),
+  permissions: [may(Revision, "get", "list", "create", "delete"), may(Route, "list"), may(Service, "get")],
+  optionalPermissions: ({ buildKinds }) => buildKinds.map((kind) => may(kind, "get", "list", "create")),
   transitions,
 
   async reconcile(pass, configuration, { status, conditions, tidyUp, expectNews }) {
@@ -40,7 +40,7 @@ export const configuration = defineReconciler({
     const revisions = labelled.filter((revision) => isControlledBy(revision, configuration));
     const restored = awaitedAdoption(configuration, labelled);
     if (restored) throw new ChildError(READY, failed("RevisionFailed", restored));
-    for (const revision of revisions) pass.brake.inherit(revision);
+    for (const revision of revisions) pass.limiter.inherit(revision);
 
     const latestCreated = await ensureRevision(pass, configuration, revisions, named);
     expectNews(createdAt(configuration));

@@ -25,7 +25,7 @@ export const domainMapping = defineReconciler({
   name: "domain-mapping",
   kind: DomainMapping,
   readyWhen: ["DomainClaimed", "ReferenceResolved", "IngressReady", "CertificateProvisioned"],
-  rights: [
+  permissions: [
     may(ClusterDomainClaim, "get", "create", "delete"),
     may(Certificate, "get", "create", "update"),
     may(Ingress, "get", "create", "update"),

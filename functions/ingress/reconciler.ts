@@ -8,9 +8,9 @@ import { type Site, sitesOf } from "../../shared/api/sites.ts";
 import { GATEWAY_API_CLASS, ISTIO_CLASS } from "../../shared/config/networking.ts";
 import type { Settings } from "../../shared/config/settings.ts";
 import { ChildError, type ChildRules, ensureChild, pruneChildren } from "../../shared/reconcile/child.ts";
+import { lastAppliedOf } from "../../shared/reconcile/last-applied.ts";
 import type { Pass } from "../../shared/reconcile/pass.ts";
 import { defineReconciler } from "../../shared/reconcile/reconciler.ts";
-import { stampOf } from "../../shared/reconcile/stamp.ts";
 import { SEE_ACTIVATOR } from "../../shared/serving/scaling/activator.ts";
 import { isUnserved } from "../../shared/util/errors.ts";
 import { ownField } from "../../shared/util/json.ts";
@@ -27,12 +27,12 @@ export const ingress = defineReconciler({
   name: "ingress",
   kind: Ingress,
   readyWhen: INGRESS_READY_WHEN,
-  rights: [...PROVIDERS.map(({ kind }) => may(kind, "get", "list", "create", "update", "delete")), SEE_ACTIVATOR],
+  permissions: [...PROVIDERS.map(({ kind }) => may(kind, "get", "list", "create", "update", "delete")), SEE_ACTIVATOR],
   inheritedFinalizer: "ingresses.networking.internal.knative.dev",
   serves: (ingress) => providerOf(ingress) !== undefined,
 
-  // The other controller may make children of the same kinds, and only the stamp tells ours from them.
-  release: (pass, ingress) => withdraw(pass, ingress, PROVIDERS, (child) => stampOf(child) !== undefined),
+  // The other controller may make children of the same kinds, and only our annotation tells ours from them.
+  release: (pass, ingress) => withdraw(pass, ingress, PROVIDERS, (child) => lastAppliedOf(child) !== undefined),
 
   async reconcile(pass, ingress, draft) {
     const { status, conditions } = draft;

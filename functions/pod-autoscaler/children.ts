@@ -9,7 +9,7 @@ import type { Terms } from "./scale.ts";
 
 const METRIC = `${AUTOSCALING_PREFIX}metric`;
 
-export const addressRules: ChildRules<ServerlessService> = {
+export const sksRules: ChildRules<ServerlessService> = {
   owner: PodAutoscaler,
   kind: ServerlessService,
   condition: "SKSReady",

@@ -4,18 +4,18 @@ import { Deployment, HorizontalPodAutoscaler, Pod } from "../../shared/api/kuber
 import { controllerOf, isControlledBy } from "../../shared/api/metadata.ts";
 import { may } from "../../shared/api/permissions.ts";
 import type { AutoscalerSettings } from "../../shared/config/autoscaler.ts";
-import { subjectOf } from "../../shared/reconcile/brake.ts";
 import { applyChild, pruneChildren, writeFailure } from "../../shared/reconcile/child.ts";
+import { lastAppliedOf } from "../../shared/reconcile/last-applied.ts";
 import type { Pass } from "../../shared/reconcile/pass.ts";
 import { type Draft, defineReconciler } from "../../shared/reconcile/reconciler.ts";
-import { stampOf } from "../../shared/reconcile/stamp.ts";
+import { subjectOf } from "../../shared/reconcile/write-limiter.ts";
 import { HPA_CLASS, KPA_CLASS, scalerClass } from "../../shared/serving/scale.ts";
 import { hasActivator, SEE_ACTIVATOR } from "../../shared/serving/scaling/activator.ts";
 import type { PodCounts } from "../../shared/serving/scaling/decider.ts";
 import type { Reading } from "../../shared/serving/scaling/meter.ts";
 import { scalingPolicy } from "../../shared/serving/scaling/policy.ts";
 import { ApiError } from "../../shared/util/errors.ts";
-import { addressRules, buildHpa, buildServerlessService, hpaRules, scaleRules } from "./children.ts";
+import { buildHpa, buildServerlessService, hpaRules, scaleRules, sksRules } from "./children.ts";
 import { drain, planRetirement, recall } from "./drain.ts";
 import { lastPodGoesAt, patienceEndsAt } from "./last-pod.ts";
 import { activity, desiredScale, startingScale, type Terms, TIMED_OUT, termsOf } from "./scale.ts";
@@ -26,7 +26,7 @@ export const podAutoscaler = defineReconciler({
   name: "pod-autoscaler",
   kind: PodAutoscaler,
   readyWhen: ["Active", "SKSReady", INITIALIZED],
-  rights: [
+  permissions: [
     may(ServerlessService, "get", "create", "update"),
     may(HorizontalPodAutoscaler, "get", "create", "update", "delete"),
     may(Deployment, "get", "update"),
@@ -38,7 +38,7 @@ export const podAutoscaler = defineReconciler({
   async release(pass, autoscaler) {
     const hpa = await pass.api.get(HorizontalPodAutoscaler, autoscaler.metadata.namespace, autoscaler.metadata.name);
     // The other class's controller may have made one of the same name.
-    if (hpa && stampOf(hpa)) await pruneChildren(pass, autoscaler, hpaRules, [hpa]);
+    if (hpa && lastAppliedOf(hpa)) await pruneChildren(pass, autoscaler, hpaRules, [hpa]);
   },
 
   async reconcile(pass, autoscaler, draft) {
@@ -90,7 +90,7 @@ export const podAutoscaler = defineReconciler({
     if (retirement) await recall(pass, retirement.recalled);
 
     const desiredAddress = buildServerlessService(autoscaler, terms);
-    reportAddress(draft, await applyChild(pass, autoscaler, addressRules, desiredAddress, liveAddress));
+    reportAddress(draft, await applyChild(pass, autoscaler, sksRules, desiredAddress, liveAddress));
     if (terms.delegated) await applyChild(pass, autoscaler, hpaRules, buildHpa(autoscaler, terms), hpa);
     else if (hpa) await pruneChildren(pass, autoscaler, hpaRules, [hpa]);
 
@@ -129,7 +129,8 @@ function decide(
   const initialized = conditions.get(INITIALIZED).status === "True";
   const scale = desiredScale(terms, initialized, pods, reading?.wanted);
 
-  const stalled = initialized && !terms.trial && terms.reachability === "Unreachable" && scale > 0 && pods.ready === 0;
+  const stalled =
+    initialized && !terms.retryPod && terms.reachability === "Unreachable" && scale > 0 && pods.ready === 0;
   if (terms.abandoned || (stalled && hasCome(pass, patienceEndsAt(autoscaler, settings)))) {
     conditions.set("Active", TIMED_OUT);
     return { scale: 0, urgent: true };
@@ -157,7 +158,7 @@ function reportAddress({ status, conditions }: Draft<PodAutoscaler>, address: Se
 async function setReplicas(pass: Pass, deployment: Deployment, replicas: number): Promise<void> {
   const scaled = { ...deployment, spec: { ...deployment.spec, replicas } };
   const write = replicas === (deployment.spec.replicas ?? 0) ? undefined : () => pass.api.update(Deployment, scaled);
-  await pass.brake.keep(subjectOf(Deployment, deployment), ["spec.replicas"], String(replicas), write);
+  await pass.limiter.keep(subjectOf(Deployment, deployment), ["spec.replicas"], String(replicas), write);
 }
 
 /** The Deployment to scale, unless it is missing or belongs to something other than the autoscaler's own owner. */

@@ -14,7 +14,7 @@ export interface Terms {
   /** The Revision has failed for good. */
   abandoned: boolean;
   /** The Revision needs a pod, to show that it can start again. */
-  trial: boolean;
+  retryPod: boolean;
   /** A HorizontalPodAutoscaler has the replicas. */
   delegated: boolean;
   /** Proxy puts the activators in the path. Only they count requests, and keep a Revision's limits and timeouts. */
@@ -27,13 +27,13 @@ export function termsOf({ metadata, spec }: PodAutoscaler, settings: AutoscalerS
   const reachability = spec?.reachability;
   const unreachable = reachability === "Unreachable";
   const delegated = !unreachable && scalerClass(annotations) === HPA_CLASS;
-  const trial = annotations?.[ANNOTATION.trial] === "true";
-  const min = Math.max(unreachable ? 0 : bounds.min, settings.enableScaleToZero && !trial ? 0 : 1);
+  const retryPod = annotations?.[ANNOTATION.retryPod] === "true";
+  const min = Math.max(unreachable ? 0 : bounds.min, settings.enableScaleToZero && !retryPod ? 0 : 1);
   return {
     bounds: { ...bounds, min },
     reachability,
     abandoned: annotations?.[ANNOTATION.abandoned] === "true",
-    trial,
+    retryPod,
     delegated,
     mode: canMeter ? "Proxy" : "Serve",
   };

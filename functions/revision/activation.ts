@@ -2,7 +2,7 @@
 import { type Conditions, failed, type Verdict } from "../../shared/api/conditions.ts";
 import type { Cause, Diagnosis } from "../../shared/serving/diagnosis.ts";
 import { ACTIVATION } from "../../shared/serving/revisions.ts";
-import type { Rollout } from "./rollout.ts";
+import type { PodProgress } from "./progress.ts";
 import { steadyImageFailure } from "./status.ts";
 
 /** Every cold start has a pod that is not ready yet. On the grid of the looks at its Events, so a timer is set. */
@@ -12,7 +12,7 @@ const UNEXPLAINED: Cause = { reason: "ProgressDeadlineExceeded", message: "It wa
 /** Gives the failure that stands, if any. */
 export function reportActivation(
   conditions: Conditions,
-  rollout: Rollout,
+  progress: PodProgress,
   diagnosis: Diagnosis,
   now: number,
 ): Verdict | undefined {
@@ -22,7 +22,7 @@ export function reportActivation(
   const current =
     cause && steadyImageFailure(previous, failed(cause.reason, `The last pod did not start. ${cause.message}`));
   const account = cause === UNEXPLAINED ? (stored ?? current) : (current ?? stored);
-  const failure = rollout.started && rollout.ready === 0 ? account : undefined;
+  const failure = progress.started && progress.ready === 0 ? account : undefined;
   conditions.inform(ACTIVATION, failure);
   return failure;
 }

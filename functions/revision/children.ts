@@ -7,7 +7,7 @@ import { Revision } from "../../shared/api/serving.ts";
 import type { Profile } from "../../shared/config/profile.ts";
 import type { Settings } from "../../shared/config/settings.ts";
 import type { ChildRules } from "../../shared/reconcile/child.ts";
-import { stampOf, withForeignKeys } from "../../shared/reconcile/stamp.ts";
+import { lastAppliedOf, withForeignKeys } from "../../shared/reconcile/last-applied.ts";
 import { protocolOf } from "../../shared/serving/revisions.ts";
 import { AUTOSCALING_PREFIX, HPA_CLASS, scaleBounds } from "../../shared/serving/scale.ts";
 import { definedEntries, omitKeys, type StringMap } from "../../shared/util/json.ts";
@@ -36,7 +36,7 @@ export function deploymentRules(
       const metadata = withForeignKeys(
         spec.template?.metadata ?? {},
         live.spec.template?.metadata ?? {},
-        stampOf(live),
+        lastAppliedOf(live),
       );
       const kept = { replicas: live.spec.replicas, template: { ...spec.template, metadata } };
       return { ...desired, spec: { ...spec, ...kept, ...(dataPlane === "knap" && whileSleepersRemain(spec, live)) } };
@@ -83,7 +83,7 @@ export function buildDeployment(revision: Revision, settings: Settings, dataPlan
 
 export function buildAutoscaler(
   revision: Revision,
-  { reachability, abandoned, trial }: Demand,
+  { reachability, abandoned, retryPod }: Demand,
   settings: Settings,
   live: PodAutoscaler | undefined,
 ): PodAutoscaler {
@@ -99,7 +99,7 @@ export function buildAutoscaler(
       (scalerClass === HPA_CLASS ? "cpu" : "concurrency"),
     ...inherited,
     [ANNOTATION.abandoned]: abandoned ? "true" : undefined,
-    [ANNOTATION.trial]: trial ? "true" : undefined,
+    [ANNOTATION.retryPod]: retryPod ? "true" : undefined,
   });
   return {
     metadata: childMetadata(revision, revision.metadata.name, childLabels(revision), annotations),

@@ -6,33 +6,33 @@ import type { Revision } from "../../shared/api/serving.ts";
 import type { Pass } from "../../shared/reconcile/pass.ts";
 import type { Diagnosis } from "../../shared/serving/diagnosis.ts";
 import { routingState, routingStateSince } from "../../shared/serving/revisions.ts";
-import type { Rollout } from "./rollout.ts";
-import type { Standing } from "./succession.ts";
+import type { PodProgress } from "./progress.ts";
+import type { Succession } from "./succession.ts";
 
 export interface Demand {
   reachability: "Reachable" | "Unreachable" | undefined;
   /** It is not worth a pod. */
   abandoned: boolean;
   /** It needs a pod, whatever the load. */
-  trial: boolean;
+  retryPod: boolean;
 }
 
 /** Judges by the stored status, so that the cause of a failure is on record before its pods are taken away. */
 export function demandFor(
   revision: Revision,
-  rollout: Rollout,
-  standing: Standing | undefined,
+  progress: PodProgress,
+  succession: Succession | undefined,
   shelved: boolean,
 ): Demand {
   const state = routingState(revision);
-  const discarded = standing?.discarded ?? false;
+  const discarded = succession?.discarded ?? false;
   const neverWorked =
-    !rollout.started && conditionOf(revision)?.status === "False" && (rollout.lacksPods || rollout.wanted === 0);
-  if (neverWorked) return { reachability: "Unreachable", abandoned: rollout.overdue || discarded, trial: false };
+    !progress.started && conditionOf(revision)?.status === "False" && (progress.lacksPods || progress.wanted === 0);
+  if (neverWorked) return { reachability: "Unreachable", abandoned: progress.overdue || discarded, retryPod: false };
   return {
     reachability: state === "active" ? "Reachable" : state === "reserve" ? "Unreachable" : undefined,
     abandoned: shelved,
-    trial: rollout.started && rollout.retrying && !discarded,
+    retryPod: progress.started && progress.retrying && !discarded,
   };
 }
 
@@ -44,11 +44,12 @@ export function isAbandoned(autoscaler: PodAutoscaler | undefined): boolean {
 export async function isIdling(
   pass: Pass,
   revision: Revision,
-  rollout: Rollout,
+  progress: PodProgress,
   { delay }: Diagnosis,
   autoscaler: PodAutoscaler | undefined,
 ): Promise<boolean> {
-  if (rollout.started || routingState(revision) === "active" || conditionOf(revision)?.status === "False") return false;
+  if (progress.started || routingState(revision) === "active" || conditionOf(revision)?.status === "False")
+    return false;
   if (isAbandoned(autoscaler)) return true;
   if (!delay) return false;
   const graceEnds = routingStateSince(revision) + (await pass.settings()).autoscaler.scaleToZeroGracePeriodMs;

@@ -30,10 +30,10 @@ import { demandFor, isIdling } from "./demand.ts";
 import { diagnose } from "./diagnosis.ts";
 import { hasDigests, resolveDigests } from "./digests.ts";
 import { FIRST_LOOK_MS } from "./pod-events.ts";
+import { PodProgress } from "./progress.ts";
 import { isRetryRequested, planRetry } from "./retries.ts";
-import { Rollout } from "./rollout.ts";
 import { autoscalerTrouble, podsHaveFailed, reportHealth, reportShelved } from "./status.ts";
-import { standingOf } from "./succession.ts";
+import { successionOf } from "./succession.ts";
 import { acceptSpec } from "./validation.ts";
 
 const FIRST_RESOLUTION_RETRY_MS = 2000;
@@ -42,14 +42,14 @@ export const revision = defineReconciler({
   name: "revision",
   kind: Revision,
   readyWhen: ["ContainerHealthy", "ResourcesAvailable"],
-  rights: [
+  permissions: [
     may(Deployment, "get", "create", "update"),
     may(PodAutoscaler, "get", "create", "update"),
     may(Pod, "list"),
     may(Event, "list"),
     may(Configuration, "get"),
   ],
-  optionalRights: ({ readPullSecrets, buildKinds }) =>
+  optionalPermissions: ({ readPullSecrets, buildKinds }) =>
     [...(readPullSecrets ? [Secret, ServiceAccount] : []), ...buildKinds].map((kind: Kind) => may(kind, "get")),
 
   async reconcile(pass, stored, draft) {
@@ -103,39 +103,39 @@ async function keepPods(
     liveDeployment,
   );
   const ownAutoscaler = liveAutoscaler && isControlledBy(liveAutoscaler, revision) ? liveAutoscaler : undefined;
-  const rollout = new Rollout(revision, deployment, ownAutoscaler, pass.now());
+  const progress = new PodProgress(revision, deployment, ownAutoscaler, pass.now());
   // The pods are asked before the autoscaler is told anything, since it may take them away.
-  const diagnosis = rollout.lacksPods ? await diagnose(pass, deployment, await podsOf(pass, revision)) : {};
+  const diagnosis = progress.lacksPods ? await diagnose(pass, deployment, await podsOf(pass, revision)) : {};
 
   // Knative's autoscaler neither takes pods away nor starts them on request.
   const controlsReplicas = pass.profile.autoscaler === "knap";
-  const idling = controlsReplicas && (await isIdling(pass, revision, rollout, diagnosis, ownAutoscaler));
+  const idling = controlsReplicas && (await isIdling(pass, revision, progress, diagnosis, ownAutoscaler));
   const troubled =
-    idling || rollout.retrying || conditionOf(revision)?.status === "False" || isRetryRequested(revision);
-  const standing = troubled ? await standingOf(pass, revision) : undefined;
-  const shelved = idling && standing?.discarded === true;
+    idling || progress.retrying || conditionOf(revision)?.status === "False" || isRetryRequested(revision);
+  const succession = troubled ? await successionOf(pass, revision) : undefined;
+  const shelved = idling && succession?.discarded === true;
   const desiredAutoscaler = buildAutoscaler(
     revision,
-    demandFor(revision, rollout, standing, shelved),
+    demandFor(revision, progress, succession, shelved),
     settings,
     ownAutoscaler,
   );
   const autoscaler = await applyChild(pass, revision, autoscalerRules, desiredAutoscaler, liveAutoscaler);
 
   if (shelved) reportShelved(conditions);
-  else reportHealth(conditions, rollout, diagnosis, autoscaler);
-  const failure = reportActivation(conditions, rollout, diagnosis, pass.now());
+  else reportHealth(conditions, progress, diagnosis, autoscaler);
+  const failure = reportActivation(conditions, progress, diagnosis, pass.now());
   if (conditions.get(READY).status === "True") conditions.explain(autoscalerTrouble(autoscaler) ?? failure?.message);
   conditions.set("Active", conditionOf(autoscaler) ?? waiting("Deploying"));
   status.actualReplicas = knownCount(autoscaler.status?.actualScale);
   status.desiredReplicas = knownCount(autoscaler.status?.desiredScale);
 
   draft.expectNews(createdAt(revision));
-  if (controlsReplicas) planRetry(pass, revision, draft, rollout, standing);
-  const starting = rollout.lacksPods && !rollout.started && !rollout.overdue;
-  if (starting || rollout.retrying) pass.wakeAt(rollout.deadline);
+  if (controlsReplicas) planRetry(pass, revision, draft, progress, succession);
+  const starting = progress.lacksPods && !progress.started && !progress.overdue;
+  if (starting || progress.retrying) pass.wakeAt(progress.deadline);
   // Asked for before there is a pod to look at, so that a healthy start sets this one timer and no other.
-  if (starting && pass.now() < rollout.began + FIRST_LOOK_MS) pass.wakeAt(rollout.began + FIRST_LOOK_MS);
+  if (starting && pass.now() < progress.began + FIRST_LOOK_MS) pass.wakeAt(progress.began + FIRST_LOOK_MS);
 }
 
 function podsOf({ api }: Pass, revision: Revision): Promise<Pod[]> {
@@ -161,7 +161,7 @@ async function prepareImages(
     if (outcome.status !== "True") return false;
   }
   const unresolved = conditions.get("ContainerHealthy").reason === "ContainerMissing";
-  if (unresolved && routingState(revision) !== "active" && (await standingOf(pass, revision)).discarded) return false;
+  if (unresolved && routingState(revision) !== "active" && (await successionOf(pass, revision)).discarded) return false;
   const resolution = await resolveDigests(pass, revision).catch((error: unknown) => {
     if (!(error instanceof RegistryError)) throw error;
     conditions.set("ContainerHealthy", failed("ContainerMissing", error.message));

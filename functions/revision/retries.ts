@@ -10,8 +10,8 @@ import { routingState, routingStateSince } from "../../shared/serving/revisions.
 import { doubled } from "../../shared/util/back-off.ts";
 import { omitKeys, unlessEmpty } from "../../shared/util/json.ts";
 import { parseJson } from "../../shared/util/text/json.ts";
-import type { Rollout } from "./rollout.ts";
-import type { Standing } from "./succession.ts";
+import type { PodProgress } from "./progress.ts";
+import type { Succession } from "./succession.ts";
 
 /** In a Revision's status. */
 const RETRIES = "knap.dev/retries";
@@ -47,11 +47,11 @@ export function planRetry(
   pass: Pass,
   revision: Revision,
   { status, conditions }: Draft<Revision>,
-  rollout: Rollout,
-  standing: Standing | undefined,
+  progress: PodProgress,
+  succession: Succession | undefined,
 ): void {
   const request = revision.metadata.annotations?.[ANNOTATION.retry];
-  const text = JSON.stringify({ ...nextRecord(pass, revision, conditions, rollout, standing), request });
+  const text = JSON.stringify({ ...nextRecord(pass, revision, conditions, progress, succession), request });
   const others = omitKeys(status.annotations, (key) => key === RETRIES);
   status.annotations = unlessEmpty(text === "{}" ? others : { ...others, [RETRIES]: text });
 }
@@ -60,21 +60,21 @@ function nextRecord(
   pass: Pass,
   revision: Revision,
   conditions: Conditions,
-  rollout: Rollout,
-  standing: Standing | undefined,
+  progress: PodProgress,
+  succession: Succession | undefined,
 ): Retries {
-  if (rollout.started && rollout.ready > 0) return {};
+  if (progress.started && progress.ready > 0) return {};
   const stored = retriesOf(revision);
   const beginning = (count: number): Retries => ({ count, began: timestamp(pass.now()) });
-  if (isRetryRequested(revision) && standing?.latest) return beginning(0);
+  if (isRetryRequested(revision) && succession?.latest) return beginning(0);
 
-  const stillHasPods = rollout.retrying || (rollout.started && rollout.wanted > 0);
+  const stillHasPods = progress.retrying || (progress.started && progress.wanted > 0);
   if (conditions.get(READY).status !== "False" || stillHasPods) return stored;
-  if (rollout.started && isRolledBackTo(revision)) return beginning(0);
+  if (progress.started && isRolledBackTo(revision)) return beginning(0);
   const { count = 0 } = stored;
-  if (!standing?.latest || count >= MOST_RETRIES) return stored;
+  if (!succession?.latest || count >= MOST_RETRIES) return stored;
 
-  const ended = rollout.started ? Date.parse(conditions.since("Active", pass.now())) : rollout.deadline;
+  const ended = progress.started ? Date.parse(conditions.since("Active", pass.now())) : progress.deadline;
   const due = ended + doubled(FIRST_DELAY_MS, count, LONGEST_DELAY_MS);
   if (pass.now() >= due) return beginning(count + 1);
   pass.wakeAt(due);

@@ -1,5 +1,5 @@
 // What the API server adds to a pod template. Spelling it out lets an unchanged Deployment compare equal.
-// Anything missed here costs one dry run and one stamp, not a loop.
+// Anything missed here costs one dry run and one update, not a loop.
 import type { Deployment } from "../../shared/api/kubernetes.ts";
 import { type Container, PROBE_FIELDS, type Probe, type Volume } from "../../shared/api/pod.ts";
 import { parseImageReference } from "../../shared/util/text/image.ts";

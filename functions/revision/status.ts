@@ -2,7 +2,7 @@ import { type Conditions, failed, satisfied, type Verdict, waiting } from "../..
 import type { PodAutoscaler } from "../../shared/api/internal.ts";
 import { type Diagnosis, IMAGE_FAILURES } from "../../shared/serving/diagnosis.ts";
 import { isAbandoned } from "./demand.ts";
-import type { Rollout } from "./rollout.ts";
+import type { PodProgress } from "./progress.ts";
 
 /** Reasons that are about the Revision's children rather than its pods, and end as soon as the children are in place. */
 const CHILD_TROUBLE = ["NotOwned", "CreationFailed", "UpdateFailed"];
@@ -22,7 +22,7 @@ export function reportShelved(conditions: Conditions): void {
 
 export function reportHealth(
   conditions: Conditions,
-  rollout: Rollout,
+  progress: PodProgress,
   diagnosis: Diagnosis,
   autoscaler: PodAutoscaler,
 ): void {
@@ -31,18 +31,18 @@ export function reportHealth(
   const { crash, blocker, delay } = diagnosis;
   // With no pod left to ask, the last account of a failure stands. They may have gone since the Deployment was read.
   const removed = isAbandoned(autoscaler) && !(crash ?? blocker ?? delay);
-  if (podsHadFailed && (rollout.wanted === 0 || removed)) {
+  if (podsHadFailed && (progress.wanted === 0 || removed)) {
     // A quota or a full cluster says nothing of a Revision that has worked, and must not rule out a rollback to it.
-    if (rollout.started) conditions.set("ResourcesAvailable", satisfied);
+    if (progress.started) conditions.set("ResourcesAvailable", satisfied);
     return;
   }
   // It also stands during a retry, until the new pods are ready or have an account of their own.
-  const retried = podsHadFailed && rollout.retrying && rollout.lacksPods;
+  const retried = podsHadFailed && progress.retrying && progress.lacksPods;
   if (retried && !(crash ?? blocker) && (!delay || delay.usual)) return;
 
   // A Revision that failed is not well again merely because its new pods have yet to fail.
-  const well = rollout.started && !(podsHadFailed && rollout.lacksPods);
-  const late = (rollout.overdue && rollout.lacksPods) || (retried && !(crash && rollout.started));
+  const well = progress.started && !(podsHadFailed && progress.lacksPods);
+  const late = (progress.overdue && progress.lacksPods) || (retried && !(crash && progress.started));
   // The account of a failure outlives the pods, so it must not quote trouble that may end before it does.
   const trouble = crash || late ? undefined : autoscalerTrouble(autoscaler);
   // A blocker is reported below, in steadier words than the kubelet's.
@@ -51,15 +51,15 @@ export function reportHealth(
 
   if (crash)
     conditions.set("ContainerHealthy", fuller(conditions.get("ContainerHealthy"), failed(crash.reason, crash.message)));
-  else conditions.set("ContainerHealthy", rollout.ready > 0 ? satisfied : otherwise);
+  else conditions.set("ContainerHealthy", progress.ready > 0 ? satisfied : otherwise);
 
   if (blocker)
     conditions.set("ResourcesAvailable", steadyImageFailure(resources, failed(blocker.reason, blocker.message)));
-  else if (late) conditions.set("ResourcesAvailable", fuller(resources, missedDeadline(rollout, diagnosis)));
+  else if (late) conditions.set("ResourcesAvailable", fuller(resources, missedDeadline(progress, diagnosis)));
   else conditions.set("ResourcesAvailable", otherwise);
 }
 
-function missedDeadline({ ready, wanted }: Rollout, { crash, delay }: Diagnosis): Verdict {
+function missedDeadline({ ready, wanted }: PodProgress, { crash, delay }: Diagnosis): Verdict {
   const message = `Only ${ready} of ${wanted} pods became ready within the progress deadline.`;
   const detail = (delay ?? crash)?.message;
   return failed(delay?.reason ?? "ProgressDeadlineExceeded", detail ? `${message} ${detail}` : message);

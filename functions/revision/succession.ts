@@ -6,13 +6,13 @@ import { revisionNumber } from "../../shared/serving/restore.ts";
 import { generationOf, routingState } from "../../shared/serving/revisions.ts";
 
 /** A Revision's place among its Configuration's. Only one that is in trouble needs to know. */
-export interface Standing {
+export interface Succession {
   latest: boolean;
   /** A newer one has replaced it, and no Route names it. */
   discarded: boolean;
 }
 
-export async function standingOf({ api }: Pass, revision: Revision): Promise<Standing> {
+export async function successionOf({ api }: Pass, revision: Revision): Promise<Succession> {
   const { namespace, name } = revision.metadata;
   const owner = controllerOf(revision);
   const configuration = owner && (await api.get(Configuration, namespace, owner.name));

@@ -16,7 +16,7 @@ import { pruneChildren } from "../../shared/reconcile/child.ts";
 import type { Pass } from "../../shared/reconcile/pass.ts";
 import { certificateAnnotations, wantsCertificates } from "../../shared/serving/exposure.ts";
 import { adler32 } from "../../shared/util/text/checksum.ts";
-import { domainOf, type Host } from "./hosts.ts";
+import { domainOf, type RouteHost } from "./hosts.ts";
 
 const rules = certificateRules(Route);
 
@@ -24,7 +24,12 @@ const rules = certificateRules(Route);
 export type Protections = Map<string, Protection>;
 
 /** Gives each public host a Certificate, unless a wildcard in the namespace covers it. */
-export async function protectHosts(pass: Pass, route: Route, hosts: Host[], settings: Settings): Promise<Protections> {
+export async function protectHosts(
+  pass: Pass,
+  route: Route,
+  hosts: RouteHost[],
+  settings: Settings,
+): Promise<Protections> {
   const protections: Protections = new Map();
   const exposed = hosts.flatMap(({ tag, external }) => (external ? [{ tag, host: external }] : []));
   if (!wantsCertificates(route, settings.network) || exposed.length === 0) return protections;

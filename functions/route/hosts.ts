@@ -9,7 +9,7 @@ import { hasInternalIngress } from "../../shared/serving/cloud-run.ts";
 import { matchesLabels } from "../../shared/util/json.ts";
 
 /** Where a Route, or one of its tags, is reached. */
-export interface Host {
+export interface RouteHost {
   /** Absent for the Route's main host. */
   tag: string | undefined;
   /** The name of the placeholder Service, which makes `local` resolve. */
@@ -27,10 +27,10 @@ export function hostsOf(
   placeholders: CoreService[],
   settings: Settings,
   profile: Profile,
-): [Host, ...Host[]] {
+): [RouteHost, ...RouteHost[]] {
   const tags = route.spec?.traffic?.flatMap(({ tag }) => (tag ? [tag] : [])) ?? [];
   const domain = hasInternalIngress(route.metadata, profile) ? CLUSTER_LOCAL_DOMAIN : domainOf(route, settings);
-  const hostFor = (tag: string | undefined): Host => hostOf(route, tag, domain, placeholders, settings);
+  const hostFor = (tag: string | undefined): RouteHost => hostOf(route, tag, domain, placeholders, settings);
   return [hostFor(undefined), ...tags.sort().map(hostFor)];
 }
 
@@ -45,7 +45,7 @@ function hostOf(
   domain: string,
   placeholders: CoreService[],
   { network }: Settings,
-): Host {
+): RouteHost {
   const { namespace, labels, annotations } = route.metadata;
   const name = tag ? network.tagTemplate({ Name: route.metadata.name, Tag: tag }) : route.metadata.name;
   const local = `${name}.${namespace}.${CLUSTER_LOCAL_DOMAIN}`;
@@ -68,7 +68,7 @@ function isClusterLocal({ metadata }: Resource): boolean {
 }
 
 /** Why a host cannot exist, if it cannot. */
-export function hostProblem({ name, external }: Host): string | undefined {
+export function hostProblem({ name, external }: RouteHost): string | undefined {
   if (!isServiceName(name)) {
     return `"${name}" cannot be a host name: it must start with a letter and have at most 63 letters, digits and dashes. Change the name or the tag.`;
   }

@@ -14,7 +14,7 @@ import { httpOption, ingressAnnotations } from "../../shared/serving/exposure.ts
 import { protocolOf } from "../../shared/serving/revisions.ts";
 import { definedEntries, unlessEmpty } from "../../shared/util/json.ts";
 import type { Protections } from "./certificates.ts";
-import type { Host } from "./hosts.ts";
+import type { RouteHost } from "./hosts.ts";
 import { encodeRollouts, type Rollout, rolloutFor } from "./rollout-record.ts";
 import { sharesOf } from "./shares.ts";
 import type { RoutableTarget } from "./targets.ts";
@@ -24,7 +24,7 @@ const DEFAULT_ROUTE_HEADER = "Knative-Serving-Default-Route";
 
 /** All that decides where a Route's requests go. */
 export interface Routing {
-  hosts: Host[];
+  hosts: RouteHost[];
   targets: RoutableTarget[];
   rollouts: Rollout[];
   protections: Protections;
@@ -60,7 +60,7 @@ export function buildIngress(route: Route, routing: Routing, settings: Settings,
 }
 
 /** An Ingress without the public rules of the hosts that are now cluster-local. */
-export function withoutPrivateHosts(ingress: Ingress, hosts: Host[]): Ingress {
+export function withoutPrivateHosts(ingress: Ingress, hosts: RouteHost[]): Ingress {
   const { rules = [], tls = [] } = ingress.spec ?? {};
   const hidden = hosts.filter(({ external }) => !external);
   // A public name may have been made by other settings, so its rule is known by the local rule before it.
@@ -78,7 +78,7 @@ export function withoutPrivateHosts(ingress: Ingress, hosts: Host[]): Ingress {
   return withdrawn.length > 0 ? { ...ingress, spec } : ingress;
 }
 
-function rulesFor({ local, external }: Host, paths: IngressPath[], protections: Protections): IngressRule[] {
+function rulesFor({ local, external }: RouteHost, paths: IngressPath[], protections: Protections): IngressRule[] {
   const withinCluster = [2, 3].map((labels) => local.split(".").slice(0, labels).join("."));
   const localRule = { hosts: [...withinCluster, local], visibility: "ClusterLocal", http: { paths } };
   if (!external) return [localRule];
@@ -88,7 +88,7 @@ function rulesFor({ local, external }: Host, paths: IngressPath[], protections: 
 }
 
 /** With `byHeader`, a header picks a tag on the main host, and the Revision is told which way a request came. */
-function pathsFor({ tag }: Host, routing: Routing, byHeader: boolean): IngressPath[] {
+function pathsFor({ tag }: RouteHost, routing: Routing, byHeader: boolean): IngressPath[] {
   const splits = splitsFor(tag, routing);
   if (!byHeader) return [{ splits }];
   if (tag) return [{ splits, appendHeaders: { [TAG_HEADER]: tag } }];

@@ -6,9 +6,9 @@ import { Ingress, revisionsServedBy } from "../../shared/api/internal.ts";
 import { ANNOTATION, isControlledBy, LABEL, routesAnnotation, routesOf, timestamp } from "../../shared/api/metadata.ts";
 import type { Kind, Resource } from "../../shared/api/schema.ts";
 import { Configuration, Revision, Route, Service } from "../../shared/api/serving.ts";
-import { changedFields, subjectOf } from "../../shared/reconcile/brake.ts";
 import { writeFailure } from "../../shared/reconcile/child.ts";
 import type { Pass } from "../../shared/reconcile/pass.ts";
+import { changedFields, subjectOf } from "../../shared/reconcile/write-limiter.ts";
 import { revisionNumber } from "../../shared/serving/restore.ts";
 import { generationOf, routingState } from "../../shared/serving/revisions.ts";
 import { ApiError, NotYet } from "../../shared/util/errors.ts";
@@ -16,11 +16,11 @@ import { definedEntries, sameJson } from "../../shared/util/json.ts";
 import type { Target } from "./targets.ts";
 
 /** In a Route's status: it belongs to a Service, but has used the Configuration of another. */
-export const STRAYED = "knap.dev/strayed";
+export const USES_FOREIGN_TARGETS = "knap.dev/strayed";
 
 const LONGEST_WAIT_MS = 30_000;
 
-export function strays({ metadata }: Route, targets: Target[]): boolean {
+export function usesForeignTargets({ metadata }: Route, targets: Target[]): boolean {
   const service = metadata.labels?.[LABEL.service];
   const isAnothers = ({ configuration, revision }: Target): boolean =>
     [configuration, revision].some((object) => object && object.metadata.labels?.[LABEL.service] !== service) ||
@@ -30,7 +30,7 @@ export function strays({ metadata }: Route, targets: Target[]): boolean {
 
 /** The Service outside which the Route has marked nothing, if there is one. */
 function homeOf({ metadata, status }: Route): string | undefined {
-  return status?.annotations?.[STRAYED] ? undefined : metadata.labels?.[LABEL.service];
+  return status?.annotations?.[USES_FOREIGN_TARGETS] ? undefined : metadata.labels?.[LABEL.service];
 }
 
 /** The marked objects that the Route may have ceased to use. A Configuration that is `known` need not be read again. */
@@ -175,6 +175,11 @@ async function setRoutes(pass: Pass, route: Route, object: Resource, routes: str
     metadata.annotations[ANNOTATION.routingStateModified] = timestamp(pass.now());
   }
   const write = sameJson(metadata, object.metadata) ? undefined : () => pass.api.update(kind, { ...object, metadata });
-  const wish = routes.includes(route.metadata.name) ? "marked" : "released";
-  await pass.brake.keep(subjectOf(kind, object), changedFields(metadata, object.metadata, "metadata"), wish, write);
+  const desired = routes.includes(route.metadata.name) ? "marked" : "released";
+  await pass.limiter.keep(
+    subjectOf(kind, object),
+    changedFields(metadata, object.metadata, "metadata"),
+    desired,
+    write,
+  );
 }

@@ -7,7 +7,7 @@ import { type ChildRules, ensureChild, pruneChildren } from "../../shared/reconc
 import { GATEWAY_PORT, keepAddress } from "../../shared/reconcile/core-service.ts";
 import type { Pass } from "../../shared/reconcile/pass.ts";
 import { omitKeys } from "../../shared/util/json.ts";
-import type { Host } from "./hosts.ts";
+import type { RouteHost } from "./hosts.ts";
 
 const serviceRules: ChildRules<CoreService> = {
   owner: Route,
@@ -32,7 +32,7 @@ export async function findPlaceholders({ api }: Pass, { metadata, spec }: Route)
 export async function ensurePlaceholders(
   pass: Pass,
   route: Route,
-  hosts: Host[],
+  hosts: RouteHost[],
   existing: CoreService[],
   ingress: Ingress | undefined,
 ): Promise<void> {

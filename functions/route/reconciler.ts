@@ -15,9 +15,16 @@ import { defaultTraffic } from "../../shared/serving/defaults.ts";
 import { httpOptionProblem, wantsCertificates } from "../../shared/serving/exposure.ts";
 import { sameJson } from "../../shared/util/json.ts";
 import { protectHosts, provisioning, pruneCertificates } from "./certificates.ts";
-import { type Host, hostProblem, hostsOf } from "./hosts.ts";
+import { hostProblem, hostsOf, type RouteHost } from "./hosts.ts";
 import { buildIngress, withoutPrivateHosts } from "./ingress.ts";
-import { findSpare, markTargets, releaseAll, releaseUnused, STRAYED, strays } from "./marks.ts";
+import {
+  findSpare,
+  markTargets,
+  releaseAll,
+  releaseUnused,
+  USES_FOREIGN_TARGETS,
+  usesForeignTargets,
+} from "./marks.ts";
 import { reportNotices } from "./notices.ts";
 import { ensurePlaceholders, findPlaceholders } from "./placeholders.ts";
 import { withRevisionUids } from "./revision-uids.ts";
@@ -29,7 +36,7 @@ export const route = defineReconciler({
   name: "route",
   kind: Route,
   readyWhen: ["AllTrafficAssigned", "IngressReady", "CertificateProvisioned"],
-  rights: [
+  permissions: [
     may(Configuration, "get", "list", "update"),
     may(Revision, "get", "list", "update"),
     may(Service, "get"),
@@ -63,7 +70,8 @@ export const route = defineReconciler({
     const traffic = defaultTraffic(route.spec?.traffic);
     const invalid = misconfigured(describeProblems([...trafficProblems(traffic, "Route")]));
     const targets = invalid ? [] : await lookUpTargets(pass.api, namespace, traffic, known);
-    if (strays(route, targets)) status.annotations = { ...status.annotations, [STRAYED]: "true" };
+    if (usesForeignTargets(route, targets))
+      status.annotations = { ...status.annotations, [USES_FOREIGN_TARGETS]: "true" };
     // Marked even when some cannot take traffic, so that their recovery wakes this Route.
     await markTargets(pass, route, targets);
 
@@ -90,7 +98,7 @@ export const route = defineReconciler({
 });
 
 interface Findings {
-  hosts: [Host, ...Host[]];
+  hosts: [RouteHost, ...RouteHost[]];
   targets: RoutableTarget[];
   placeholders: CoreService[];
   /** Whatever has the Ingress's name. */
@@ -144,7 +152,7 @@ async function keepLastRouting(
   pass: Pass,
   route: Route,
   ingress: Ingress,
-  hosts: Host[],
+  hosts: RouteHost[],
   targets: Target[],
 ): Promise<Ingress> {
   const kept = await withRevisionUids(pass, withoutPrivateHosts(ingress, hosts), targets);

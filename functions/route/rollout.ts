@@ -5,7 +5,7 @@ import { ANNOTATION, findAnnotation } from "../../shared/api/metadata.ts";
 import type { Route } from "../../shared/api/serving.ts";
 import type { NetworkSettings } from "../../shared/config/networking.ts";
 import { parseDuration } from "../../shared/util/text/numbers.ts";
-import type { Host } from "./hosts.ts";
+import type { RouteHost } from "./hosts.ts";
 import { type Portion, type Rollout, rolloutFor, rolloutsOn, total } from "./rollout-record.ts";
 import { sharesOf } from "./shares.ts";
 import type { RoutableTarget } from "./targets.ts";
@@ -20,7 +20,7 @@ export function rolloutSeconds({ metadata }: Route, network: NetworkSettings): n
 
 /** Where the traffic that follows Configurations should be now, given where the Ingress has it. */
 export function planRollouts(
-  hosts: Host[],
+  hosts: RouteHost[],
   targets: RoutableTarget[],
   ingress: Ingress | undefined,
   seconds: number,

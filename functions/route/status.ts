@@ -5,12 +5,12 @@ import type { NetworkSettings } from "../../shared/config/networking.ts";
 import { ingressPending } from "../../shared/reconcile/ingress.ts";
 import { wantsCertificates } from "../../shared/serving/exposure.ts";
 import type { Protections } from "./certificates.ts";
-import type { Host } from "./hosts.ts";
+import type { RouteHost } from "./hosts.ts";
 import { isUnderWay } from "./rollout.ts";
 import { type Rollout, rolloutFor } from "./rollout-record.ts";
 import type { RoutableTarget } from "./targets.ts";
 
-export type UrlOf = (host: Host) => string;
+export type UrlOf = (host: RouteHost) => string;
 
 /** Before a pass has looked at the Certificates, a host that they made https stays so. */
 export function urlsSoFar(route: Route, network: NetworkSettings): UrlOf {
@@ -29,7 +29,7 @@ export function urlsUnder(protections: Protections): UrlOf {
 /** During a rollout, a target that follows a Configuration has an entry for each Revision that its host reaches. */
 export function trafficStatus(
   targets: RoutableTarget[],
-  hosts: Host[],
+  hosts: RouteHost[],
   rollouts: Rollout[],
   urlOf: UrlOf,
 ): TrafficTarget[] {

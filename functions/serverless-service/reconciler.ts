@@ -34,7 +34,7 @@ export const serverlessService = defineReconciler({
   name: "serverless-service",
   kind: ServerlessService,
   readyWhen: [POPULATED],
-  rights: [
+  permissions: [
     may(CoreService, "get", "list", "create", "update", "delete"),
     may(Endpoints, "get", "create", "update"),
     may(Deployment, "get"),

@@ -23,7 +23,11 @@ export const service = defineReconciler({
   name: "service",
   kind: Service,
   readyWhen: ["RoutesReady", "ConfigurationsReady"],
-  rights: [may(Configuration, "get", "create", "update"), may(Route, "get", "create", "update"), may(Revision, "get")],
+  permissions: [
+    may(Configuration, "get", "create", "update"),
+    may(Route, "get", "create", "update"),
+    may(Revision, "get"),
+  ],
 
   async reconcile(pass, service, draft) {
     if (service.metadata.annotations?.[ANNOTATION.manual] === "true") return reportManual(draft);

@@ -11,8 +11,8 @@ import { type QueuedFunction, READ_SETTINGS } from "../../shared/reconcile/funct
 import type { Pass } from "../../shared/reconcile/pass.ts";
 import { UnusableMessage } from "../../shared/util/errors.ts";
 import { ownField } from "../../shared/util/json.ts";
-import { LISTED_KINDS, Snapshot } from "./snapshot.ts";
-import { notAtRest, type Triable } from "./trial.ts";
+import { type DryRunnable, notAtRest } from "./dry-run.ts";
+import { LISTED_KINDS, ListCache } from "./list-cache.ts";
 
 type Test = (object: KnativeResource) => boolean;
 
@@ -74,13 +74,13 @@ const REFUSALS = ["NotOwned", "CertificateNotOwned", "RevisionNameTaken", "Revis
 const MOST_TRIED = 12_000;
 
 /** Finds the objects that no event points to, and wakes them. The key's name says what to look for. */
-export function defineSweep(triable: Triable): QueuedFunction {
-  const tries = Object.keys(triable).length > 0;
+export function defineSweep(dryRunnable: DryRunnable): QueuedFunction {
+  const tries = Object.keys(dryRunnable).length > 0;
   const listed = tries ? LISTED_KINDS : [...RECONCILERS.map(([, kind]) => kind), ClusterDomainClaim];
   return {
     name: "sweep",
     wakesOthers: true,
-    rights: [...listed.map((kind) => may(kind, "list")), ...(tries ? [READ_SETTINGS] : [])],
+    permissions: [...listed.map((kind) => may(kind, "list")), ...(tries ? [READ_SETTINGS] : [])],
 
     async run(pass, { namespace, name: scope }) {
       const searches = ownField(SEARCHES, scope);
@@ -88,7 +88,7 @@ export function defineSweep(triable: Triable): QueuedFunction {
         throw new UnusableMessage(`"${scope}" is not a kind of sweep; there are ${Object.keys(SEARCHES).join(", ")}`);
       if (scope === "everything" && !namespace) pass.wake(CONFIG_KEY, { background: true });
       for (const search of searches)
-        await wakeFound(pass, namespace || undefined, search, tries && search.tried ? triable : undefined);
+        await wakeFound(pass, namespace || undefined, search, tries && search.tried ? dryRunnable : undefined);
     },
   };
 }
@@ -97,13 +97,13 @@ async function wakeFound(
   pass: Pass,
   namespace: string | undefined,
   { among, stuck }: Search,
-  triable: Triable | undefined,
+  dryRunnable: DryRunnable | undefined,
 ): Promise<void> {
-  // A host has no right to read what only the functions of another host need.
+  // A host has no permission to read what only the functions of another host need.
   const kinds = among.filter((kind) => runs(pass.profile, kind));
   if (kinds.length === 0) return;
   const test = typeof stuck === "object" ? await stuck.given(pass.api) : stuck;
-  let snapshot = triable && new Snapshot(pass.api);
+  let snapshot = dryRunnable && new ListCache(pass.api);
   const found: Key[] = [];
   try {
     for (const kind of kinds) {
@@ -115,7 +115,7 @@ async function wakeFound(
     }
   } finally {
     // A kind that cannot be listed must not hold back those before it.
-    for (const key of snapshot && triable ? await notAtRest(pass, snapshot, triable, found) : found)
+    for (const key of snapshot && dryRunnable ? await notAtRest(pass, snapshot, dryRunnable, found) : found)
       pass.wake(key, { background: !test });
   }
 }

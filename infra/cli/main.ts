@@ -73,7 +73,7 @@ function clusterCommand(name: string, parent: Command = program): Command {
 function installingCommand(name: string): Command {
   return clusterCommand(name)
     .option("--read-pull-secrets", "let knap read Secrets, to resolve the tags of private images")
-    .option("--no-read-pull-secrets", "take that right away again")
+    .option("--no-read-pull-secrets", "take that permission away again")
     .option(
       "--build-kind <version/kind>",
       "allow builds of this kind, such as batch/v1/Job; may be repeated",
@@ -212,7 +212,7 @@ const subscription = (): Option =>
   new Option("--subscription <name>", "Google Cloud's dead letters: Terraform's output dead_letter_subscription");
 
 withExamples(answersByExitCode(clusterCommand("doctor")), "knap doctor", "knap doctor --context staging -o json")
-  .description("check CRDs, rights, admission, gateway, configuration, agent and queue, and say how to fix each")
+  .description("check CRDs, permissions, admission, gateway, configuration, agent and queue, and say how to fix each")
   .addOption(subscription())
   .addOption(
     new Option("--wait <duration>", "how long an object may wait for the queue")

@@ -3,16 +3,16 @@ import { conditionOf } from "../../shared/api/conditions.ts";
 import { PodAutoscaler, ServerlessService, servicePort, VIA_ACTIVATOR } from "../../shared/api/internal.ts";
 import { CoreService, Endpoints } from "../../shared/api/kubernetes.ts";
 import { ACTIVATOR_SERVICE, SYSTEM_NAMESPACE } from "../../shared/api/names.ts";
-import { may, type Right } from "../../shared/api/permissions.ts";
+import { may, type Permission } from "../../shared/api/permissions.ts";
 import type { Kind } from "../../shared/api/schema.ts";
 import type { ClusterApi } from "../../shared/ports/cluster.ts";
 import { UserError } from "../../shared/util/errors.ts";
 import { membersIn } from "../dataplane/activator/members.ts";
 import { PeerClient } from "../dataplane/activator/peers.ts";
 import { poll } from "../platform/poll.ts";
-import { installParts, isInstalledByKnap, type Report, remove } from "./install.ts";
+import { type InstallReporter, installManifests, isInstalledByKnap, remove } from "./install.ts";
 
-export const ACTIVATOR_SERVICE_RIGHTS: Right[] = [CoreService, Endpoints].map((kind) => ({
+export const ACTIVATOR_SERVICE_PERMISSIONS: Permission[] = [CoreService, Endpoints].map((kind) => ({
   ...may(kind, "get", "create", "update", "delete"),
   namespace: SYSTEM_NAMESPACE,
 }));
@@ -20,7 +20,7 @@ export const ACTIVATOR_SERVICE_RIGHTS: Right[] = [CoreService, Endpoints].map((k
 const metadata = { namespace: SYSTEM_NAMESPACE, name: ACTIVATOR_SERVICE };
 
 /** The replicas list themselves in the Endpoints. */
-export async function installActivatorService(api: ClusterApi, report: Report): Promise<void> {
+export async function installActivatorService(api: ClusterApi, report: InstallReporter): Promise<void> {
   const live = await api.get(CoreService, SYSTEM_NAMESPACE, ACTIVATOR_SERVICE);
   if (live && !isOurs(live)) {
     throw new UserError(
@@ -29,7 +29,7 @@ export async function installActivatorService(api: ClusterApi, report: Report): 
   }
   const ports = ["http1", "h2c"].map(servicePort);
   const service = { metadata, spec: { clusterIP: "None", ports } };
-  await installParts(
+  await installManifests(
     api,
     [
       { kind: CoreService, object: service },
@@ -43,7 +43,7 @@ export async function installActivatorService(api: ClusterApi, report: Report): 
  * Takes knap's activator out of service: every routed Revision gets a pod, and an address that leads straight to it.
  * Names those for which a running agent had not managed that in time.
  */
-export async function retireActivator(api: ClusterApi, report: Report, withinMs = 120_000): Promise<string[]> {
+export async function retireActivator(api: ClusterApi, report: InstallReporter, withinMs = 120_000): Promise<string[]> {
   const service = await api.get(CoreService, SYSTEM_NAMESPACE, ACTIVATOR_SERVICE);
   if (service && !isOurs(service)) return [];
   const endpoints = await api.get(Endpoints, SYSTEM_NAMESPACE, ACTIVATOR_SERVICE);
@@ -75,7 +75,7 @@ function isOurs(service: CoreService): boolean {
   return isInstalledByKnap(service) && !service.spec.selector;
 }
 
-async function removeOwn(api: ClusterApi, kind: Kind, report: Report): Promise<boolean> {
+async function removeOwn(api: ClusterApi, kind: Kind, report: InstallReporter): Promise<boolean> {
   const live = await api.get(kind, SYSTEM_NAMESPACE, ACTIVATOR_SERVICE);
   if (!live || !isInstalledByKnap(live)) return false;
   await remove(api, kind, live, report);

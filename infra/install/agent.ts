@@ -6,13 +6,13 @@ import { SYSTEM_NAMESPACE } from "../../shared/api/names.ts";
 import type { KnapSettings } from "../../shared/config/knap.ts";
 import type { Profile } from "../../shared/config/profile.ts";
 import type { ClusterApi } from "../../shared/ports/cluster.ts";
-import { replicaRights } from "../hosts/agent/replica.ts";
+import { replicaPermissions } from "../hosts/agent/replica.ts";
 import {
   AGENT_NAME,
   AUDIT_PORT,
   type agentSettings,
   DRAIN_SECONDS,
-  relayingRights,
+  relayingPermissions,
   STATUS_PORT,
 } from "../hosts/agent/settings.ts";
 import { profileNamed } from "../hosts/environment.ts";
@@ -20,9 +20,9 @@ import { selfSignedCertificate } from "../platform/tls.ts";
 import type { Catalog } from "../runtime/catalog.ts";
 import { DEAD_LETTERS_METADATA } from "../runtime/dead-letters/record.ts";
 import type { Attachment } from "./cloud/attachment.ts";
-import { NetworkPolicy, type Part, PodDisruptionBudget } from "./kinds.ts";
+import { type Manifest, NetworkPolicy, PodDisruptionBudget } from "./kinds.ts";
 import { agentPolicy } from "./network-policy.ts";
-import { accountParts } from "./rbac.ts";
+import { accountManifests } from "./rbac.ts";
 
 const metadata = { namespace: SYSTEM_NAMESPACE, name: AGENT_NAME };
 const labels = { "app.kubernetes.io/name": AGENT_NAME };
@@ -48,9 +48,14 @@ export interface AgentPlan {
   agent: Pick<Attachment["agent"], "image" | "replicas" | "watch" | "audit_webhook"> & Partial<Attachment["agent"]>;
 }
 
-export function agentParts(plan: AgentPlan, bundle: Buffer, { functions }: Catalog, settings: KnapSettings): Part[] {
+export function agentManifests(
+  plan: AgentPlan,
+  bundle: Buffer,
+  { functions }: Catalog,
+  settings: KnapSettings,
+): Manifest[] {
   const { agent } = plan;
-  const rights = [...replicaRights(profileNamed(plan.profile), functions), ...relayingRights(agent)];
+  const permissions = [...replicaPermissions(profileNamed(plan.profile), functions), ...relayingPermissions(agent)];
   const data = agent.identity_provider ? { "credentials.json": federatedCredentials(agent.identity_provider) } : {};
   const annotations = { "knap.dev/bundle": createHash("sha256").update(bundle).digest("hex") };
   const ports = [
@@ -59,7 +64,7 @@ export function agentParts(plan: AgentPlan, bundle: Buffer, { functions }: Catal
   ];
   const template = { metadata: { labels, annotations }, spec: podSpec(plan) };
   return [
-    ...accountParts(AGENT_NAME, rights),
+    ...accountManifests(AGENT_NAME, permissions),
     { kind: ConfigMap, object: { metadata, data, binaryData: { "agent.mjs.gz": bundle.toString("base64") } } },
     // The agent may change this one, but create none.
     { kind: ConfigMap, object: { metadata: DEAD_LETTERS_METADATA } },
@@ -78,7 +83,7 @@ export async function agentIsTerraforms(api: ClusterApi): Promise<boolean> {
   return (await api.get(ConfigMap, SYSTEM_NAMESPACE, AGENT_NAME))?.data?.["credentials.json"] !== undefined;
 }
 
-export async function newAuditSecret(): Promise<Part> {
+export async function newAuditSecret(): Promise<Manifest> {
   const { cert, key } = await selfSignedCertificate([AUDIT_HOST]);
   const stringData = { token: randomBytes(32).toString("hex"), "tls.crt": cert, "tls.key": key };
   return { kind: Secret, object: { metadata: { namespace: SYSTEM_NAMESPACE, name: AUDIT_SECRET }, stringData } };

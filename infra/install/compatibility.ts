@@ -15,7 +15,7 @@ export async function liveSettings(api: ClusterApi): Promise<Settings> {
 }
 
 /** Throws with the reason if knap would do harm in this cluster. */
-export async function requireFitCluster(api: ClusterApi, profile: Profile): Promise<void> {
+export async function requireCompatibleCluster(api: ClusterApi, profile: Profile): Promise<void> {
   if (await knativeControllerRuns(api)) throw new UserError(`${CONTROLLER_RUNS}. Run \`knap takeover\` first.`);
   if (runs(profile, "pod-autoscaler") && (await api.get(Deployment, SYSTEM_NAMESPACE, "autoscaler"))?.spec.replicas) {
     throw new UserError(

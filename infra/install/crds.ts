@@ -3,14 +3,14 @@ import type { Presentation } from "../../shared/api/definition.ts";
 import { KIND_TABLE, UNRECONCILED } from "../../shared/api/kinds.ts";
 import { groupOf, type Kind, resourceName } from "../../shared/api/schema.ts";
 import { isRecord } from "../../shared/util/json.ts";
-import type { Manifest } from "./kinds.ts";
+import type { AnyResource } from "./kinds.ts";
 
 const DEFINED: (Presentation & { kind: Kind })[] = [...Object.values(KIND_TABLE), ...UNRECONCILED];
 
 /** Every kind that knap has a CRD for. */
 export const DEFINED_KINDS: Kind[] = DEFINED.map(({ kind }) => kind);
 
-export function buildCrds(): Manifest[] {
+export function buildCrds(): AnyResource[] {
   return DEFINED.map(({ kind, shortNames, categories, columns, ducks = [] }) => {
     const version = {
       name: kind.apiVersion.split("/")[1],

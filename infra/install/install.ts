@@ -1,7 +1,7 @@
 import { conditionOf } from "../../shared/api/conditions.ts";
 import { ConfigMap, Namespace, ServiceAccount } from "../../shared/api/kubernetes.ts";
 import { SYSTEM_NAMESPACE } from "../../shared/api/names.ts";
-import { may, type Right } from "../../shared/api/permissions.ts";
+import { may, type Permission } from "../../shared/api/permissions.ts";
 import { type Kind, type KnativeResource, type Resource, resourceName } from "../../shared/api/schema.ts";
 import type { KnapSettings } from "../../shared/config/knap.ts";
 import { CONFIG_MAP_NAMES, type ConfigData } from "../../shared/config/settings.ts";
@@ -12,23 +12,23 @@ import { poll } from "../platform/poll.ts";
 import { liveSettings } from "./compatibility.ts";
 import { buildCrds } from "./crds.ts";
 import {
+  type AnyResource,
   ClusterRole,
   ClusterRoleBinding,
   CustomResourceDefinition,
   type Manifest,
-  type Part,
   Role,
   RoleBinding,
 } from "./kinds.ts";
-import { ACCOUNT, accountParts, userRoleParts } from "./rbac.ts";
+import { ACCOUNT, accountManifests, userRoleManifests } from "./rbac.ts";
 
 /** Marks what knap installed, with a hash of it, so that a later version can tell its own objects and upgrade them. */
 const INSTALLED = "knap.dev/installed";
 export const MANAGED_BY_KNAP = { "app.kubernetes.io/managed-by": "knap" };
 const ESTABLISHED_WITHIN_MS = 30_000;
 
-/** Checked first, so that a missing right does not leave half an installation. */
-export const INSTALLATION_RIGHTS: Right[] = [
+/** Checked first, so that a missing permission does not leave half an installation. */
+export const INSTALLATION_PERMISSIONS: Permission[] = [
   ...[CustomResourceDefinition, ClusterRole, ClusterRoleBinding, Namespace].map((kind) => may(kind, "get", "create")),
   ...[ConfigMap, ServiceAccount, Role, RoleBinding].map((kind) => ({
     ...may(kind, "get", "create"),
@@ -37,22 +37,22 @@ export const INSTALLATION_RIGHTS: Right[] = [
 ];
 
 export type Outcome = "created" | "upgraded" | "repaired" | "updated" | "kept" | "deleted";
-export type Report = (outcome: Outcome, what: string) => void;
+export type InstallReporter = (outcome: Outcome, what: string) => void;
 
-/** Puts the CRDs, the ConfigMaps and an account with the rights that config-knap calls for in a cluster. Safe to repeat. */
+/** Puts the CRDs, the ConfigMaps and an account with the permissions that config-knap calls for in a cluster. Safe to repeat. */
 export async function install(
   api: ClusterApi,
-  rightsFor: (switches: KnapSettings) => readonly Right[],
-  report: Report,
+  rightsFor: (switches: KnapSettings) => readonly Permission[],
+  report: InstallReporter,
   config?: ConfigData,
 ): Promise<void> {
-  await installParts(api, baseParts(config), report);
+  await installManifests(api, baseParts(config), report);
   await setEntries(api, config ?? {}, report);
-  await installParts(api, accountParts(ACCOUNT, rightsFor((await liveSettings(api)).knap)), report);
+  await installManifests(api, accountManifests(ACCOUNT, rightsFor((await liveSettings(api)).knap)), report);
 }
 
 /** These were asked for by name, so they are set even in a ConfigMap that someone else made. */
-async function setEntries(api: ClusterApi, config: ConfigData, report: Report): Promise<void> {
+async function setEntries(api: ClusterApi, config: ConfigData, report: InstallReporter): Promise<void> {
   for (const [name, entries] of Object.entries(config)) {
     const live = await api.get(ConfigMap, SYSTEM_NAMESPACE, name);
     const data = { ...live?.data, ...entries };
@@ -62,7 +62,7 @@ async function setEntries(api: ClusterApi, config: ConfigData, report: Report): 
 }
 
 /** What a cluster needs wherever the functions run. `config` holds entries for the ConfigMaps. */
-export function baseParts(config: ConfigData = {}): Part[] {
+export function baseParts(config: ConfigData = {}): Manifest[] {
   return [
     { kind: Namespace, object: { metadata: { name: SYSTEM_NAMESPACE } } },
     ...buildCrds().map((object) => ({ kind: CustomResourceDefinition, object })),
@@ -70,12 +70,12 @@ export function baseParts(config: ConfigData = {}): Part[] {
       kind: ConfigMap,
       object: { metadata: { namespace: SYSTEM_NAMESPACE, name }, data: config[name] },
     })),
-    ...userRoleParts(),
+    ...userRoleManifests(),
   ];
 }
 
-export async function installParts(api: ClusterApi, parts: Part[], report: Report): Promise<void> {
-  for (const part of parts) report(await installPart(api, part), titleOf(part.kind, part.object));
+export async function installManifests(api: ClusterApi, parts: Manifest[], report: InstallReporter): Promise<void> {
+  for (const part of parts) report(await installManifest(api, part), titleOf(part.kind, part.object));
   for (const { kind, object } of parts)
     if (kind === CustomResourceDefinition) await untilEstablished(api, object.metadata.name);
 }
@@ -97,7 +97,7 @@ export function isOutdated(live: Resource, wanted: Resource): boolean {
  * Creates, upgrades or repairs a part. It never changes an object that someone else made, and keeps the labels, the
  * annotations and the entries of a ConfigMap that the part does not set.
  */
-export async function installPart(api: ClusterApi, { kind, object }: Part): Promise<Outcome> {
+export async function installManifest(api: ClusterApi, { kind, object }: Manifest): Promise<Outcome> {
   const { namespace, name } = object.metadata;
   const hash = shortHash(object);
   const live = await api.get(kind, namespace, name);
@@ -133,7 +133,7 @@ function isMaintained(live: Resource, wanted: Resource): boolean {
   return isInstalledByKnap(live) || matchesLabels(labels, MANAGED_BY_KNAP);
 }
 
-async function replace(api: ClusterApi, kind: Kind, live: Manifest, next: Manifest): Promise<Resource> {
+async function replace(api: ClusterApi, kind: Kind, live: AnyResource, next: AnyResource): Promise<Resource> {
   if (sameJson(live.roleRef, next.roleRef)) return api.update(kind, next);
   // A binding's role cannot be changed.
   await remove(api, kind, live);
@@ -141,7 +141,7 @@ async function replace(api: ClusterApi, kind: Kind, live: Manifest, next: Manife
 }
 
 /** By UID alone: a status that has changed since is no reason to keep it. */
-export async function remove(api: ClusterApi, kind: Kind, object: Resource, report?: Report): Promise<void> {
+export async function remove(api: ClusterApi, kind: Kind, object: Resource, report?: InstallReporter): Promise<void> {
   await api.delete(kind, { metadata: { ...object.metadata, resourceVersion: undefined } });
   report?.("deleted", titleOf(kind, object));
 }

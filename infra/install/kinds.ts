@@ -3,9 +3,9 @@ import { z } from "zod";
 import { type Kind, resourceFields } from "../../shared/api/schema.ts";
 
 const anyResource = z.looseObject(resourceFields);
-export type Manifest = z.infer<typeof anyResource>;
+export type AnyResource = z.infer<typeof anyResource>;
 
-export function kindNamed(apiVersion: string, kind: string, plural: string, clusterScoped = false): Kind<Manifest> {
+export function kindNamed(apiVersion: string, kind: string, plural: string, clusterScoped = false): Kind<AnyResource> {
   return { apiVersion, kind, plural, clusterScoped, schema: anyResource };
 }
 
@@ -38,7 +38,7 @@ export const ValidatingWebhooks = kindNamed(
 );
 
 /** An object to install, with its kind. */
-export interface Part {
+export interface Manifest {
   kind: Kind;
-  object: Manifest;
+  object: AnyResource;
 }

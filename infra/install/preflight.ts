@@ -1,13 +1,13 @@
 import { z } from "zod";
 import { HTTPRoute } from "../../shared/api/gateway.ts";
 import { VirtualService } from "../../shared/api/istio.ts";
-import type { Right } from "../../shared/api/permissions.ts";
+import type { Permission } from "../../shared/api/permissions.ts";
 import { groupOf, type Kind, resourceName } from "../../shared/api/schema.ts";
 import { type Profile, runs } from "../../shared/config/profile.ts";
 import { ApiError, UserError } from "../../shared/util/errors.ts";
 import type { KubernetesClient } from "../kubernetes/client.ts";
 import { DEFINED_KINDS } from "./crds.ts";
-import { kindNamed, type Manifest } from "./kinds.ts";
+import { type AnyResource, kindNamed } from "./kinds.ts";
 
 const resourceList = z.object({
   resources: z.array(z.object({ name: z.string(), kind: z.string(), namespaced: z.boolean() })),
@@ -19,7 +19,7 @@ export async function discoverKind(
   client: KubernetesClient,
   apiVersion: string,
   kind: string,
-): Promise<Kind<Manifest> | undefined> {
+): Promise<Kind<AnyResource> | undefined> {
   const path = `/${apiVersion.includes("/") ? "apis" : "api"}/${apiVersion.split("/").map(encodeURIComponent).join("/")}`;
   const answer = await client.connection.call({ path }).catch((error: unknown) => {
     if (error instanceof ApiError && error.code === 404) return undefined;
@@ -34,7 +34,7 @@ export async function discoverKind(
 /** Throws if knap cannot work in this cluster with these credentials. Gives what is only worth a warning. */
 export async function preflight(
   client: KubernetesClient,
-  rights: readonly Right[],
+  permissions: readonly Permission[],
   profile: Profile,
 ): Promise<string[]> {
   const isServed = async ({ apiVersion, kind }: Kind): Promise<boolean> =>
@@ -45,9 +45,9 @@ export async function preflight(
   if (absent.flat().length > 0) {
     throw new UserError(`The cluster lacks the CRD ${summary(absent.flat())}. Run \`knap install\` first.`);
   }
-  await requireRights(
+  await requirePermissions(
     client,
-    rights,
+    permissions,
     "Use an administrator's, or without --advertise those of the ServiceAccount knative-serving/knap that `knap install` makes.",
   );
   return !runs(profile, "ingress") || (await isServed(HTTPRoute)) || (await isServed(VirtualService))
@@ -55,20 +55,24 @@ export async function preflight(
     : ["The cluster has no Gateway API, so Routes cannot become Ready. Install its CRDs and a gateway."];
 }
 
-/** Throws with the rights that these credentials lack, and the advice. */
-export async function requireRights(client: KubernetesClient, rights: readonly Right[], advice: string): Promise<void> {
-  const denied = await deniedRights(client, rights);
+/** Throws with the permissions that these credentials lack, and the advice. */
+export async function requirePermissions(
+  client: KubernetesClient,
+  permissions: readonly Permission[],
+  advice: string,
+): Promise<void> {
+  const denied = await deniedPermissions(client, permissions);
   if (denied.length > 0) throw new UserError(`These credentials may not ${summary(denied)}. ${advice}`);
 }
 
 /** What `user` may not do; without one, what these credentials may not. */
-export async function deniedRights(
+export async function deniedPermissions(
   client: KubernetesClient,
-  rights: readonly Right[],
+  permissions: readonly Permission[],
   user?: string,
 ): Promise<string[]> {
   const questions = new Map(
-    rights.flatMap(({ kind, verbs, subresource, namespace, name }) =>
+    permissions.flatMap(({ kind, verbs, subresource, namespace, name }) =>
       verbs.map((verb) => [
         `${verb} ${resourceName(kind)}${subresource ? `/${subresource}` : ""}${name ? ` ${name}` : ""}${namespace ? ` in ${namespace}` : ""}`,
         { verb, group: groupOf(kind), resource: kind.plural, subresource, namespace, name },
@@ -76,9 +80,9 @@ export async function deniedRights(
     ),
   );
   const path = `/apis/authorization.k8s.io/v1/${user ? "" : "self"}subjectaccessreviews`;
-  const answers = [...questions].map(async ([right, resourceAttributes]) => {
+  const answers = [...questions].map(async ([permission, resourceAttributes]) => {
     const answer = await client.connection.call({ method: "POST", path, body: { spec: { resourceAttributes, user } } });
-    return accessReview.parse(answer).status.allowed ? [] : [right];
+    return accessReview.parse(answer).status.allowed ? [] : [permission];
   });
   return (await Promise.all(answers)).flat();
 }

@@ -16,9 +16,9 @@ import { ApiError, UserError } from "../../shared/util/errors.ts";
 import { parseJson } from "../../shared/util/text/json.ts";
 import { poll } from "../platform/poll.ts";
 import { liveSettings, requireServableSettings } from "./compatibility.ts";
-import { installPart, titleOf } from "./install.ts";
+import { installManifest, titleOf } from "./install.ts";
 import { MutatingWebhooks, ValidatingWebhooks } from "./kinds.ts";
-import { WEBHOOKS_NAME, webhookParts } from "./webhooks.ts";
+import { WEBHOOKS_NAME, webhookManifests } from "./webhooks.ts";
 
 export const RECORD_NAME = "knap-handback";
 const RECORD_KEY = "record.json";
@@ -70,10 +70,10 @@ export async function planTakeover(api: ClusterApi, { admitted, install }: Takeo
   const next = await withPresentState(api, saved);
   const data = { [RECORD_KEY]: JSON.stringify(next) };
   // Nothing answers there, so no change goes unchecked between the end of Knative's admission and the start of knap's.
-  const closed = webhookParts({ url: "https://127.0.0.1:1/knap-has-not-started", kinds: admitted });
+  const closed = webhookManifests({ url: "https://127.0.0.1:1/knap-has-not-started", kinds: admitted });
   const unregistered = !(await api.get(ValidatingWebhooks, undefined, WEBHOOKS_NAME));
   return [
-    { title: "install knap's rights, keeping Knative's CRDs and ConfigMaps", run: install },
+    { title: "install knap's permissions, keeping Knative's CRDs and ConfigMaps", run: install },
     {
       title: `record what is removed in configmaps/${RECORD_NAME}`,
       run: () =>
@@ -85,7 +85,7 @@ export async function planTakeover(api: ClusterApi, { admitted, install }: Takeo
       ? [
           {
             title: "hold changes to Services until knap starts",
-            run: () => Promise.all(closed.map((part) => installPart(api, part))),
+            run: () => Promise.all(closed.map((part) => installManifest(api, part))),
           },
         ]
       : []),

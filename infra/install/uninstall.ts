@@ -23,14 +23,14 @@ import { poll } from "../platform/poll.ts";
 import { DEAD_LETTERS_NAME } from "../runtime/dead-letters/record.ts";
 import { retireActivator } from "./activator.ts";
 import { DEFINED_KINDS } from "./crds.ts";
-import { isInstalledByKnap, listIfServed, MANAGED_BY_KNAP, type Report, remove, titleOf } from "./install.ts";
+import { type InstallReporter, isInstalledByKnap, listIfServed, MANAGED_BY_KNAP, remove, titleOf } from "./install.ts";
 import {
   ClusterRole,
   ClusterRoleBinding,
   CustomResourceDefinition,
+  type Manifest,
   MutatingWebhooks,
   NetworkPolicy,
-  type Part,
   PodDisruptionBudget,
   Role,
   RoleBinding,
@@ -43,7 +43,7 @@ import { RECORD_NAME } from "./takeover.ts";
 /** On what connects a cluster to the cloud, as against what its applications need. */
 const ATTACHED: StringMap = { "knap.dev/attached": "true" };
 
-export function attached({ kind, object }: Part): Part {
+export function attached({ kind, object }: Manifest): Manifest {
   return {
     kind,
     object: { ...object, metadata: { ...object.metadata, labels: { ...object.metadata.labels, ...ATTACHED } } },
@@ -57,7 +57,7 @@ const ACCESS_KINDS: Kind[] = [ClusterRoleBinding, RoleBinding, ClusterRole, Role
  * Takes the control plane away. Applications keep serving, and can be deleted without it.
  * Names the routed Revisions that could not be given a pod first.
  */
-export async function detach(api: ClusterApi, report: Report): Promise<string[]> {
+export async function detach(api: ClusterApi, report: InstallReporter): Promise<string[]> {
   const stranded = await retireActivator(api, report);
   await removeInstalled(api, [ValidatingWebhooks, MutatingWebhooks], MANAGED_BY_KNAP, report);
   await removeInstalled(
@@ -68,7 +68,7 @@ export async function detach(api: ClusterApi, report: Report): Promise<string[]>
   );
   await removeNamed(api, Lease, LEASE_NAME, report);
   if (await knativeControllerRuns(api)) return stranded;
-  // Last, since a function would put its finalizer back for as long as it has the right to.
+  // Last, since a function would put its finalizer back for as long as it has permission.
   for (const kind of kindsWhere(({ finalizer }) => finalizer))
     await dropFinalizers(api, kind, (finalizer) => finalizer === resourceName(kind));
   return stranded;
@@ -78,7 +78,7 @@ export async function detach(api: ClusterApi, report: Report): Promise<string[]>
 export async function uninstall(
   api: ClusterApi & Discovery,
   deleteApplications: boolean,
-  report: Report,
+  report: InstallReporter,
 ): Promise<string[]> {
   if (await api.get(ConfigMap, SYSTEM_NAMESPACE, RECORD_NAME)) {
     throw new UserError(
@@ -90,7 +90,7 @@ export async function uninstall(
   const kinds = DEFINED_KINDS.filter((kind) => crds.some(({ metadata }) => metadata.name === resourceName(kind)));
   if (!deleteApplications) await refuseIfInUse(api, kinds);
 
-  // While the agent still has its rights. Applications that are about to be deleted need not be waited for.
+  // While the agent still has its permissions. Applications that are about to be deleted need not be waited for.
   const stranded = await retireActivator(api, report, kinds.length > 0 ? 0 : undefined);
   await removeInstalled(api, ACCESS_KINDS, MANAGED_BY_KNAP, report);
   await detach(api, report);
@@ -144,7 +144,7 @@ async function dropFinalizers(api: ClusterApi, kind: Kind, unwanted: (finalizer:
     );
 }
 
-async function removeNamespace(api: ClusterApi & Discovery, report: Report): Promise<void> {
+async function removeNamespace(api: ClusterApi & Discovery, report: InstallReporter): Promise<void> {
   for (const namespace of await installed(api, Namespace, MANAGED_BY_KNAP)) {
     const reason = await reasonToKeepNamespace(api);
     if (reason) report("kept", `${titleOf(Namespace, namespace)}: ${reason}`);
@@ -156,12 +156,17 @@ async function installed(api: ClusterApi, kind: Kind, labels: StringMap): Promis
   return (await api.list(kind, kind.clusterScoped ? undefined : SYSTEM_NAMESPACE, labels)).filter(isInstalledByKnap);
 }
 
-async function removeInstalled(api: ClusterApi, kinds: Kind[], labels: StringMap, report: Report): Promise<void> {
+async function removeInstalled(
+  api: ClusterApi,
+  kinds: Kind[],
+  labels: StringMap,
+  report: InstallReporter,
+): Promise<void> {
   for (const kind of kinds)
     for (const object of await installed(api, kind, labels)) await remove(api, kind, object, report);
 }
 
-async function removeNamed(api: ClusterApi, kind: Kind, name: string, report: Report): Promise<void> {
+async function removeNamed(api: ClusterApi, kind: Kind, name: string, report: InstallReporter): Promise<void> {
   const object = await api.get(kind, SYSTEM_NAMESPACE, name);
   if (object) await remove(api, kind, object, report);
 }

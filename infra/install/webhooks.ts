@@ -2,7 +2,7 @@ import type { V1ValidatingWebhook } from "@kubernetes/client-node";
 import { z } from "zod";
 import { ConfigMap } from "../../shared/api/kubernetes.ts";
 import { SYSTEM_NAMESPACE } from "../../shared/api/names.ts";
-import { may, type Right } from "../../shared/api/permissions.ts";
+import { may, type Permission } from "../../shared/api/permissions.ts";
 import { groupOf, type Kind } from "../../shared/api/schema.ts";
 import { Route } from "../../shared/api/serving.ts";
 import { CONFIG_MAP_NAMES } from "../../shared/config/settings.ts";
@@ -12,15 +12,15 @@ import { messageOf, UserError } from "../../shared/util/errors.ts";
 import { sameJson } from "../../shared/util/json.ts";
 import { type KubernetesClient, pathOf } from "../kubernetes/client.ts";
 import { poll } from "../platform/poll.ts";
-import { installPart } from "./install.ts";
-import { MutatingWebhooks, type Part, ValidatingWebhooks } from "./kinds.ts";
+import { installManifest } from "./install.ts";
+import { type Manifest, MutatingWebhooks, ValidatingWebhooks } from "./kinds.ts";
 
 export const WEBHOOKS_NAME = "knap";
 export const REFUSED_BY_KNAP = '"validation.knap.dev" denied the request';
 export const NOT_CALLED = "it does not call the webhook";
 
 /** Whoever may write webhooks can change any object, so `knap install` grants these to nobody. */
-export const REGISTRATION_RIGHTS: Right[] = [MutatingWebhooks, ValidatingWebhooks].map((kind) =>
+export const REGISTRATION_PERMISSIONS: Permission[] = [MutatingWebhooks, ValidatingWebhooks].map((kind) =>
   may(kind, "get", "create", "update", "delete"),
 );
 
@@ -34,7 +34,7 @@ export interface AdmissionEndpoint {
   kinds: readonly Kind[];
 }
 
-export function webhookParts({ url, certificate, exempt = [], kinds }: AdmissionEndpoint): Part[] {
+export function webhookManifests({ url, certificate, exempt = [], kinds }: AdmissionEndpoint): Manifest[] {
   const byOthers =
     exempt.length > 0
       ? [{ name: "not-by-knap", expression: `!(request.userInfo.username in ${JSON.stringify(exempt)})` }]
@@ -97,7 +97,7 @@ export async function registerWebhooks(
   endpoint: AdmissionEndpoint,
   { withinMs, advice }: { withinMs: number; advice: string },
 ): Promise<void> {
-  for (const part of webhookParts(endpoint)) await installPart(client, part);
+  for (const part of webhookManifests(endpoint)) await installManifest(client, part);
   let answer = "";
   const works = await poll(withinMs, async () => {
     answer = await tryInvalidRoute(client);
@@ -108,7 +108,7 @@ export async function registerWebhooks(
 
 /** Removes the registration, unless another process has replaced it with its own. */
 export async function unregisterWebhooks(api: ClusterApi, endpoint: AdmissionEndpoint): Promise<void> {
-  for (const { kind, object } of webhookParts(endpoint)) {
+  for (const { kind, object } of webhookManifests(endpoint)) {
     const live = await api.get(kind, undefined, object.metadata.name);
     if (live && sameJson(calleesOf(live), calleesOf(object))) await api.delete(kind, live);
   }

@@ -1,5 +1,5 @@
 // A kubeconfig's clusters and users. Each field is honoured or refused by name: one that was dropped could leave knap
-// with other rights than kubectl has.
+// with other permissions than kubectl has.
 import { readFileSync } from "node:fs";
 import { isAbsolute, resolve, sep } from "node:path";
 import type { Cluster } from "@kubernetes/client-node";

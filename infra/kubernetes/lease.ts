@@ -1,7 +1,7 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import type { z } from "zod";
 import { SYSTEM_NAMESPACE } from "../../shared/api/names.ts";
-import type { Right } from "../../shared/api/permissions.ts";
+import type { Permission } from "../../shared/api/permissions.ts";
 import { fields, integer, type Kind, object, resourceFields, text } from "../../shared/api/schema.ts";
 import type { ClusterApi } from "../../shared/ports/cluster.ts";
 import { ApiError, messageOf } from "../../shared/util/errors.ts";
@@ -20,7 +20,11 @@ export const Lease: Kind<Lease> = {
 };
 
 export const LEASE_NAME = "knap-agent";
-export const LEASE_RIGHT: Right = { kind: Lease, verbs: ["get", "create", "update"], namespace: SYSTEM_NAMESPACE };
+export const LEASE_PERMISSION: Permission = {
+  kind: Lease,
+  verbs: ["get", "create", "update"],
+  namespace: SYSTEM_NAMESPACE,
+};
 
 /** Takes or renews a Lease. It fails as stale if the Lease is no longer as `current` has it. */
 export function holdLease(

@@ -9,7 +9,7 @@ import type { Scope, Watchable } from "./watchable.ts";
 
 const LONGEST_PAUSE_MS = 10_000;
 
-export interface FollowerOptions {
+export interface ReflectorOptions {
   /** `existing` marks what the first list found, which is no news to anyone but this process. */
   onChange(change: Change, existing: boolean): Promise<void> | void;
   /** Whether an object's last version is worth remembering. Without it, the object's next change has no `before`. */
@@ -21,7 +21,7 @@ export interface FollowerOptions {
 type Memory = [last: Resource, outline: string | null];
 
 /** Reports every change in one scope, across ended watches, lost connections and expired versions. */
-export class Follower {
+export class Reflector {
   /** Settles after the first list, whether or not that worked. */
   readonly started: Promise<void>;
   /** Resolves after the first list that worked. */
@@ -29,14 +29,14 @@ export class Follower {
   readonly stopped: Promise<void>;
   readonly #source: Watchable;
   readonly #scope: Scope;
-  readonly #options: FollowerOptions;
+  readonly #options: ReflectorOptions;
   /** Each a Memory by UID, as JSON, which takes a third of the room. */
   readonly #known = new Map<string | undefined, string>();
   #resourceVersion: string | undefined;
   #listedBefore = false;
   #onListed = (): void => {};
 
-  constructor(source: Watchable, scope: Scope, options: FollowerOptions) {
+  constructor(source: Watchable, scope: Scope, options: ReflectorOptions) {
     this.#source = source;
     this.#scope = scope;
     this.#options = options;

@@ -1,5 +1,5 @@
 import type { QueuedFunctionName } from "../../shared/api/kinds.ts";
-import type { Right } from "../../shared/api/permissions.ts";
+import type { Permission } from "../../shared/api/permissions.ts";
 import type { KnapSettings } from "../../shared/config/knap.ts";
 import type { AuditFunction } from "../../shared/events/audit.ts";
 import type { AdmissionFunction } from "../../shared/reconcile/admission.ts";
@@ -12,15 +12,19 @@ export interface Catalog {
   audit: AuditFunction;
 }
 
-/** With `switches`, also the rights that config-knap has switched on. */
-export function rightsByFunction(
+/** With `switches`, also the permissions that config-knap has switched on. */
+export function permissionsByFunction(
   { functions, admission, audit }: Catalog,
   switches?: KnapSettings,
-): [name: string, rights: readonly Right[]][] {
-  const all: Record<string, Pick<QueuedFunction, "rights" | "optionalRights">> = { ...functions, admission, audit };
-  return Object.entries(all).map(([name, { rights, optionalRights }]) => [
+): [name: string, permissions: readonly Permission[]][] {
+  const all: Record<string, Pick<QueuedFunction, "permissions" | "optionalPermissions">> = {
+    ...functions,
+    admission,
+    audit,
+  };
+  return Object.entries(all).map(([name, { permissions, optionalPermissions }]) => [
     name,
-    [...rights, ...((switches && optionalRights?.(switches)) ?? [])],
+    [...permissions, ...((switches && optionalPermissions?.(switches)) ?? [])],
   ]);
 }
 

@@ -38,13 +38,13 @@ export const ANNOTATION = {
   lastApplied: "kubectl.kubernetes.io/last-applied-configuration",
   manual: "knap.dev/manual",
   /** On a child: what its owner last asked for. */
-  stamp: "knap.dev/applied",
+  applied: "knap.dev/applied",
   /** On a Configuration that was restored: how many generations it had before. */
   generationOffset: "knap.dev/generation-offset",
   /** On a PodAutoscaler: its Revision has failed and is not worth a pod any longer. */
   abandoned: "knap.dev/abandoned",
   /** On a PodAutoscaler: its Revision needs a pod, whatever the load, to show that it can start again. */
-  trial: "knap.dev/trial",
+  retryPod: "knap.dev/trial",
   /** From `knap retry`. A new value wakes the object, and gives a failed Revision a fresh start. */
   retry: "knap.dev/retry",
   /** On a Pod: since when it gets no new request, because it is about to be scaled away. */
@@ -55,9 +55,9 @@ export const ANNOTATION = {
 export function heritableAnnotations({ metadata }: Resource, withheld: readonly string[] = []): StringMap {
   const ownOnly = [
     ANNOTATION.lastApplied,
-    ANNOTATION.stamp,
+    ANNOTATION.applied,
     ANNOTATION.abandoned,
-    ANNOTATION.trial,
+    ANNOTATION.retryPod,
     ANNOTATION.retry,
     ...withheld,
   ];

@@ -1,5 +1,5 @@
 import { parseDecimal } from "../util/text/numbers.ts";
-import type { Reader } from "./reader.ts";
+import type { ConfigReader } from "./reader.ts";
 
 const SECOND = 1000;
 const HOUR = 3600 * SECOND;
@@ -30,7 +30,7 @@ export interface AutoscalerSettings extends Tuning {
   scaleToZeroGracePeriodMs: number;
 }
 
-export function readAutoscaler(map: Reader): AutoscalerSettings {
+export function readAutoscaler(map: ConfigReader): AutoscalerSettings {
   const gracePeriod = map.duration("scale-to-zero-grace-period", 30 * SECOND);
   map.check(gracePeriod > 0, "scale-to-zero-grace-period", "must be above 0");
   const settings = {
@@ -61,7 +61,7 @@ export function readAutoscaler(map: Reader): AutoscalerSettings {
   return { ...settings, ...tuning, class: map.text("pod-autoscaler-class") ?? "kpa.autoscaling.knative.dev" };
 }
 
-function readTuning(map: Reader): Tuning {
+function readTuning(map: ConfigReader): Tuning {
   const number = (key: string, fallback: number, expected: string, test: (value: number) => boolean): number =>
     map.value(key, fallback, expected, (text) => {
       const value = parseDecimal(text);

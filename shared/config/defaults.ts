@@ -2,7 +2,7 @@ import { isDnsLabel } from "../api/names.ts";
 import { problem } from "../api/problems.ts";
 import { definedEntries, type StringMap } from "../util/json.ts";
 import type { Template } from "../util/text/template.ts";
-import type { Reader } from "./reader.ts";
+import type { ConfigReader } from "./reader.ts";
 
 export interface DefaultsSettings {
   timeoutSeconds: number;
@@ -19,7 +19,7 @@ export interface DefaultsSettings {
   limits: StringMap;
 }
 
-export function readDefaults(map: Reader): DefaultsSettings {
+export function readDefaults(map: ConfigReader): DefaultsSettings {
   const amounts = (side: string): StringMap => {
     const resources = ["cpu", "memory", "ephemeral-storage"];
     return definedEntries(
@@ -72,7 +72,7 @@ export function readDefaults(map: Reader): DefaultsSettings {
 }
 
 /** Any word but true and false leaves the choice to Kubernetes. */
-function readServiceLinks(map: Reader): boolean | undefined {
+function readServiceLinks(map: ConfigReader): boolean | undefined {
   const key = "enable-service-links";
   const word = map.text(key)?.toLowerCase() ?? (map.keys().includes(key) ? "default" : "false");
   if (word === "true" || word === "false") return word === "true";

@@ -1,7 +1,7 @@
 import { z } from "zod";
 import { isHostName } from "../api/names.ts";
 import { definedEntries, type StringMap } from "../util/json.ts";
-import type { Reader } from "./reader.ts";
+import type { ConfigReader } from "./reader.ts";
 
 const SECOND = 1000;
 
@@ -28,7 +28,7 @@ export interface DeploymentSettings {
   sidecar: SidecarSettings;
 }
 
-export function readDeployment(map: Reader): DeploymentSettings {
+export function readDeployment(map: ConfigReader): DeploymentSettings {
   const progressDeadlineMs = map.duration(spelt(map, "progress-deadline"), 600 * SECOND);
   map.check(
     progressDeadlineMs > 0 && progressDeadlineMs % SECOND === 0,
@@ -52,7 +52,7 @@ export function readDeployment(map: Reader): DeploymentSettings {
 }
 
 /** Older installations spell this map's keys in camelCase, such as `queueSidecarCPURequest`. */
-function spelt(map: Reader, key: string): string {
+function spelt(map: ConfigReader, key: string): string {
   const keys = map.keys();
   return keys.includes(key) ? key : (keys.find((other) => other.toLowerCase() === key.replaceAll("-", "")) ?? key);
 }
@@ -61,7 +61,7 @@ function listOf(text: string): string[] {
   return [...new Set(text.split(",").map((entry) => entry.trim()))].filter(Boolean).sort();
 }
 
-function readSidecar(map: Reader): SidecarSettings {
+function readSidecar(map: ConfigReader): SidecarSettings {
   const amounts = (side: string): StringMap =>
     definedEntries(
       Object.fromEntries(
@@ -89,7 +89,7 @@ const runtimeClassEntry = z.preprocess(
   z.object({ selector: z.record(z.string(), z.string()).default({}) }),
 );
 
-function readRuntimeClasses(map: Reader): DeploymentSettings["runtimeClasses"] {
+function readRuntimeClasses(map: ConfigReader): DeploymentSettings["runtimeClasses"] {
   const entries = map.yaml(
     "runtime-class-name",
     {},

@@ -1,5 +1,5 @@
 import { problem } from "../api/problems.ts";
-import type { Reader } from "./reader.ts";
+import type { ConfigReader } from "./reader.ts";
 
 export interface FeatureSettings {
   securePodDefaults: "disabled" | "allowed" | "enabled" | "allowrootbounded";
@@ -49,7 +49,7 @@ const FLAGS = [
   "tag-header-based-routing",
 ];
 
-export function readFeatures(map: Reader): FeatureSettings {
+export function readFeatures(map: ConfigReader): FeatureSettings {
   const stateOf = new Map(
     FLAGS.map((flag) => [
       flag,
@@ -64,7 +64,12 @@ export function readFeatures(map: Reader): FeatureSettings {
 }
 
 /** Knative ignores a word that it does not know, so a cluster that is taken over may hold one. */
-function readState<State extends string>(map: Reader, key: string, fallback: State, states: readonly State[]): State {
+function readState<State extends string>(
+  map: ConfigReader,
+  key: string,
+  fallback: State,
+  states: readonly State[],
+): State {
   const text = map.text(key);
   const state = states.find((word) => word === text?.toLowerCase());
   if (text !== undefined && !state) {

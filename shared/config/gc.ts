@@ -1,4 +1,4 @@
-import type { Reader } from "./reader.ts";
+import type { ConfigReader } from "./reader.ts";
 
 const HOUR = 3_600_000;
 
@@ -10,7 +10,7 @@ export interface GcSettings {
   maxInactive: number;
 }
 
-export function readGc(map: Reader): GcSettings {
+export function readGc(map: ConfigReader): GcSettings {
   const minInactive = map.count("min-non-active-revisions", 20);
   map.refuseBlanks();
   const settings: GcSettings = {

@@ -2,7 +2,7 @@
 import { z } from "zod";
 import { CLUSTER_LOCAL_DOMAIN, isDnsLabel, isHostName, SYSTEM_NAMESPACE } from "../api/names.ts";
 import { matchesLabels, ownField, type StringMap } from "../util/json.ts";
-import type { Reader } from "./reader.ts";
+import type { ConfigReader } from "./reader.ts";
 
 const requirement = z.union([
   z.object({ key: z.string(), operator: z.enum(["In", "NotIn"]), values: z.array(z.string()).min(1) }),
@@ -46,7 +46,7 @@ function usualGateway(name: string, service: string): IstioGateway {
   return { namespace: SYSTEM_NAMESPACE, name, service: `${service}.istio-system.${CLUSTER_LOCAL_DOMAIN}` };
 }
 
-export function readIstio(map: Reader): IstioSettings {
+export function readIstio(map: ConfigReader): IstioSettings {
   const sides = Object.values(SIDES);
   const lists = map.keys().filter((key) => sides.some((side) => key === side.key));
   const old = map.keys().filter((key) => sides.some((side) => key.startsWith(side.oldPrefix)));
@@ -55,7 +55,7 @@ export function readIstio(map: Reader): IstioSettings {
   return { external: read(map, SIDES.external), local: read(map, SIDES.local) };
 }
 
-function readList(map: Reader, { key, usual }: SideFormat): IstioGateway[] {
+function readList(map: ConfigReader, { key, usual }: SideFormat): IstioGateway[] {
   const gateways = map.yaml(key, [usual], z.array(gateway), "[{name: NAME, namespace: NAMESPACE, service: HOST}]");
   const defaults = gateways.filter(({ labelSelector }) => !labelSelector);
   map.check(gateways.length === 0 || defaults.length === 1, key, "needs exactly one gateway without a labelSelector");
@@ -63,7 +63,7 @@ function readList(map: Reader, { key, usual }: SideFormat): IstioGateway[] {
 }
 
 /** The older format has a key for each gateway, ending in NAMESPACE.NAME or NAME. */
-function readKeys(map: Reader, { oldPrefix, usual }: SideFormat): IstioGateway[] {
+function readKeys(map: ConfigReader, { oldPrefix, usual }: SideFormat): IstioGateway[] {
   const keys = map.keys().filter((key) => key.startsWith(oldPrefix));
   const gateways = keys.sort().flatMap((key) => {
     const [, namespace = SYSTEM_NAMESPACE, name] = /^(?:([^.]*)\.)?(.*)$/.exec(key.slice(oldPrefix.length)) ?? [];

@@ -1,11 +1,11 @@
-// config-knap holds the settings that Knative does not have. Some widen knap's rights, so `knap install` reads it too.
+// config-knap holds the settings that Knative does not have. Some widen knap's permissions, so `knap install` reads it too.
 import { z } from "zod";
 import { DEFAULT_HELPER_IMAGE } from "../api/helper.ts";
 import { type Kind, opaque, resourceFields } from "../api/schema.ts";
 import { unlessEmpty } from "../util/json.ts";
 import { parseImageReference } from "../util/text/image.ts";
 import { canonicalQuantity } from "../util/text/numbers.ts";
-import type { Reader } from "./reader.ts";
+import type { ConfigReader } from "./reader.ts";
 
 const anyObject = z.looseObject(resourceFields);
 export type AnyObject = z.infer<typeof anyObject>;
@@ -39,7 +39,7 @@ const buildKind = z.strictObject({
     .optional(),
 });
 
-export function readKnap(map: Reader): KnapSettings {
+export function readKnap(map: ConfigReader): KnapSettings {
   const kinds = map.yaml("build-kinds", [], z.array(buildKind), "[{apiVersion: batch/v1, kind: Job}]");
   return {
     readPullSecrets: map.flag("read-pull-secrets", false),

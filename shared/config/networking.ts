@@ -3,7 +3,7 @@ import { z } from "zod";
 import { isHostName } from "../api/names.ts";
 import type { StringMap } from "../util/json.ts";
 import type { Template } from "../util/text/template.ts";
-import type { Reader } from "./reader.ts";
+import type { ConfigReader } from "./reader.ts";
 
 export interface DomainRule {
   domain: string;
@@ -17,7 +17,7 @@ const domainEntry = z.strictObject({
 });
 
 /** Most specific first, then by name. */
-export function readDomains(map: Reader): DomainRule[] {
+export function readDomains(map: ConfigReader): DomainRule[] {
   const rules = map.keys().map((domain) => {
     map.check(isHostName(domain), domain, "is not a domain name");
     const { selector = {} } = map.yaml(domain, {}, domainEntry, '"selector: {team: blue}", or empty');
@@ -47,7 +47,7 @@ export interface NetworkSettings {
   autocreateClaims: boolean;
 }
 
-export function readNetwork(map: Reader): NetworkSettings {
+export function readNetwork(map: ConfigReader): NetworkSettings {
   // Most keys have older spellings, which count when the present one is not set.
   const spelt = (key: string, ...older: string[]): string => [key, ...older].find((each) => map.text(each)) ?? key;
   const [domainKey, tagKey] = [spelt("domain-template", "domainTemplate"), spelt("tag-template", "tagTemplate")];
@@ -74,7 +74,7 @@ export function readNetwork(map: Reader): NetworkSettings {
 }
 
 /** To ignore these would leave traffic unencrypted that the operator takes for encrypted. */
-function refuseUnserved(map: Reader): void {
+function refuseUnserved(map: ConfigReader): void {
   const refuse = (key: string, isSet: boolean, feature: string): void =>
     map.check(!isSet, key, `knap does not serve ${feature}`, "NotServed");
   for (const key of ["system-internal-tls", "cluster-local-domain-tls"])
@@ -102,7 +102,7 @@ export interface GatewaySettings {
   local: GatewayEntry | undefined;
 }
 
-export function readGateways(map: Reader): GatewaySettings {
+export function readGateways(map: ConfigReader): GatewaySettings {
   const read = (key: string): GatewayEntry | undefined =>
     map.yaml(
       key,

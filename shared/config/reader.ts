@@ -7,7 +7,7 @@ import { compileTemplate, type Template } from "../util/text/template.ts";
 import { parseEmbeddedYaml } from "../util/text/yaml.ts";
 
 /** Reads typed values from a ConfigMap's data. A bad value is noted in `problems` and gives the fallback. */
-export class Reader {
+export class ConfigReader {
   readonly problems: Problem[] = [];
   /** What is accepted, but probably not meant. */
   readonly warnings: Problem[] = [];

@@ -8,7 +8,7 @@ import { readGc } from "./gc.ts";
 import { readIstio } from "./istio.ts";
 import { readKnap } from "./knap.ts";
 import { readDomains, readGateways, readNetwork } from "./networking.ts";
-import { Reader } from "./reader.ts";
+import { ConfigReader } from "./reader.ts";
 import { readLogging, readObservability } from "./telemetry.ts";
 
 /** Each section comes from the ConfigMap `config-<section>`. */
@@ -45,8 +45,8 @@ export function configProblems(name: string, data: StringMap = {}): Problem[] {
 }
 
 /** The reader, once it has been through a ConfigMap's data. */
-export function readConfig(name: string, data: StringMap = {}): Reader {
-  const reader = new Reader(data);
+export function readConfig(name: string, data: StringMap = {}): ConfigReader {
+  const reader = new ConfigReader(data);
   for (const [section, read] of Object.entries(SECTIONS)) if (name === `config-${section}`) read(reader);
   return reader;
 }
@@ -54,7 +54,7 @@ export function readConfig(name: string, data: StringMap = {}): Reader {
 export function parseSettings(maps: ConfigData = {}): Settings {
   const sections = Object.entries(SECTIONS).map(([section, read]) => [
     section,
-    read(new Reader(maps[`config-${section}`] ?? {})),
+    read(new ConfigReader(maps[`config-${section}`] ?? {})),
   ]);
   return Object.fromEntries(sections) as Settings;
 }

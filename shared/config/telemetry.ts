@@ -1,13 +1,13 @@
 // config-logging and config-observability, as far as they reach Knative's sidecar.
 import { parseDecimal } from "../util/text/numbers.ts";
-import type { Reader } from "./reader.ts";
+import type { ConfigReader } from "./reader.ts";
 
 export interface LoggingSettings {
   config: string;
   sidecarLevel: string;
 }
 
-export function readLogging(map: Reader): LoggingSettings {
+export function readLogging(map: ConfigReader): LoggingSettings {
   const levels = ["", "debug", "info", "warn", "error", "dpanic", "panic", "fatal"];
   const levelOf = (key: string): string =>
     map.text(key)?.toLowerCase() === "warning" ? "warn" : map.choice(key, "", levels);
@@ -38,7 +38,7 @@ const REQUEST_LOG_FIELDS = {
   protocol: '"{{.Request.Proto}}"',
 };
 
-export function readObservability(map: Reader): ObservabilitySettings {
+export function readObservability(map: ConfigReader): ObservabilitySettings {
   const nanoseconds = (key: string, fallbackMs: number): number | undefined =>
     Math.round(map.duration(key, fallbackMs) * 1e6) || undefined;
   const metrics = (prefix: string): object => ({
@@ -78,7 +78,7 @@ export function readObservability(map: Reader): ObservabilitySettings {
 }
 
 function readExporter(
-  map: Reader,
+  map: ConfigReader,
   prefix: string,
   localProtocol: string,
 ): { protocol: string; endpoint: string | undefined } {

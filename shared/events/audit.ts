@@ -1,6 +1,6 @@
 // Audit events say that an object was written, but carry none of it. They may be late or lost, so they back up the watches.
 
-import type { Right } from "../api/permissions.ts";
+import type { Permission } from "../api/permissions.ts";
 import { groupOf, type Resource, resource } from "../api/schema.ts";
 import type { ClusterApi } from "../ports/cluster.ts";
 import { type Key, sweepKey } from "./keys.ts";
@@ -17,7 +17,11 @@ export const WATCHED_SUBRESOURCES = ["status", "scale"];
 const COLLECTORS = /^system:serviceaccount:kube-system:(generic-garbage-collector|namespace-controller)$/;
 const SWEEP_WINDOW_MS = 5000;
 
-export const AUDIT_RIGHTS: Right[] = TRIGGERS.map(({ kind, namespace }) => ({ kind, namespace, verbs: ["get"] }));
+export const AUDIT_PERMISSIONS: Permission[] = TRIGGERS.map(({ kind, namespace }) => ({
+  kind,
+  namespace,
+  verbs: ["get"],
+}));
 
 /** A request to the API server, from either kind of audit log. */
 export interface AuditedCall {
@@ -35,7 +39,7 @@ export interface AuditedCall {
 
 /** The function that is fed by a cloud's audit log. */
 export interface AuditFunction {
-  rights: readonly Right[];
+  permissions: readonly Permission[];
   /** Throws an UnusableMessage for anything that is not a log entry. */
   deliveriesFor(audience: Audience, entry: unknown): Promise<Delivery[]>;
 }

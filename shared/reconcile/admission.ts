@@ -1,5 +1,5 @@
 import { z } from "zod";
-import type { Right } from "../api/permissions.ts";
+import type { Permission } from "../api/permissions.ts";
 import { describeProblem, describeProblems, type Problem, problem, schemaProblems } from "../api/problems.ts";
 import { type Kind, resource } from "../api/schema.ts";
 import type { KnapSettings } from "../config/knap.ts";
@@ -43,9 +43,9 @@ export interface Decision {
 
 /** The function that the API server calls, rather than a queue. */
 export interface AdmissionFunction {
-  rights: readonly Right[];
+  permissions: readonly Permission[];
   /** What it also needs once config-knap switches a feature on. */
-  optionalRights?(settings: KnapSettings): Right[];
+  optionalPermissions?(settings: KnapSettings): Permission[];
   /** The kinds that it must be asked about, besides the `config-*` ConfigMaps. */
   kinds: readonly Kind[];
   decide(api: ClusterApi, stage: Stage, request: AdmissionRequest, profile: Profile): Promise<Decision>;

@@ -4,9 +4,16 @@ import { type Kind, type Resource, resourceName } from "../api/schema.ts";
 import { IF_RESTORED, looksRestored, RESTORED } from "../serving/restore.ts";
 import { ApiError, messageOf } from "../util/errors.ts";
 import { definedEntries, differences, sameJson, shortHash, unlessEmpty } from "../util/json.ts";
-import { changedFields, subjectOf, type Write } from "./brake.ts";
+import {
+  type Labelled,
+  type LastApplied,
+  lastAppliedFor,
+  lastAppliedOf,
+  withForeignKeys,
+  withLastApplied,
+} from "./last-applied.ts";
 import type { Pass } from "./pass.ts";
-import { type Labelled, type Stamp, stamped, stampFor, stampOf, withForeignKeys } from "./stamp.ts";
+import { changedFields, subjectOf, type Write } from "./write-limiter.ts";
 
 /** How an owner keeps one kind of child. */
 export interface ChildRules<T extends Resource> {
@@ -24,7 +31,7 @@ export interface ChildRules<T extends Resource> {
   announce?: boolean;
   /** Takes a child that Knative made as it is, until something else is wanted of it. */
   adopt?: boolean;
-  /** The owner may be Ready while the brake leaves this child as something else has changed it. */
+  /** The owner may be Ready while the limiter leaves this child as something else has changed it. */
   servesAltered?: boolean;
   /** It puts hosts on a gateway, so it may be missing because a newer pass has withdrawn them. */
   publishes?: boolean;
@@ -75,15 +82,16 @@ export async function applyChild<T extends Resource>(
   live: T | undefined,
 ): Promise<T> {
   if (!live && rules.publishes) await pass.confirmUnchanged(rules.owner, owner);
-  if (!live) return createChild(pass, rules, stamped(rules.atBirth?.(desired) ?? desired, stampFor(desired)));
+  if (!live)
+    return createChild(pass, rules, withLastApplied(rules.atBirth?.(desired) ?? desired, lastAppliedFor(desired)));
   requireOwnership(owner, rules, live);
-  pass.brake.inherit(live);
+  pass.limiter.inherit(live);
   try {
     const plan = await planUpdate(pass, rules, desired, live);
     if (!plan) return live;
     await pass.confirmUnchanged(rules.owner, owner);
     const updated = await pass.api.update(rules.kind, plan.update);
-    pass.brake.wrote(plan.write);
+    pass.limiter.wrote(plan.write);
     return updated;
   } catch (error) {
     throw writeFailure(rules, "UpdateFailed", desired, error);
@@ -92,13 +100,17 @@ export async function applyChild<T extends Resource>(
 
 export async function createChild<T extends Resource>(pass: Pass, rules: ChildRules<T>, child: T): Promise<T> {
   const subject = subjectOf(rules.kind, child);
-  const write = { subject, wish: wishIn(stampOf(child)), repeat: pass.brake.lastWish(subject) !== undefined };
-  const hold = pass.brake.hold(write);
+  const write = {
+    subject,
+    desiredHash: desiredHashIn(lastAppliedOf(child)),
+    repeat: pass.limiter.lastDesiredHash(subject) !== undefined,
+  };
+  const hold = pass.limiter.hold(write);
   if (hold) throw new ChildError(rules.condition, waiting("CreationFailed", hold));
   const created = await pass.api.create(rules.kind, child).catch((error: unknown) => {
     throw writeFailure(rules, "CreationFailed", child, error);
   });
-  pass.brake.wrote({ ...write, fields: [] });
+  pass.limiter.wrote({ ...write, fields: [] });
   if (rules.announce) pass.created.push(`${rules.kind.kind} "${child.metadata.name}"`);
   return created;
 }
@@ -149,27 +161,28 @@ async function planUpdate<T extends Resource>(
 ): Promise<{ update: T; write: Write } | undefined> {
   const next = merged(rules, desired, live);
   const drift = driftFrom(next, live);
-  const [stamp, last] = [stampFor(desired), stampOf(live)];
-  const [subject, wish] = [subjectOf(rules.kind, live), wishIn(stamp)];
-  const sameWish = last?.wanted === stamp.wanted;
-  // Whoever undoes a write may take the stamp back with it, so the owner's ledger is asked too.
-  const repeat = sameWish || pass.brake.lastWish(subject) === wish;
+  const [applied, last] = [lastAppliedFor(desired), lastAppliedOf(live)];
+  const [subject, desiredHash] = [subjectOf(rules.kind, live), desiredHashIn(applied)];
+  const sameDesire = last?.wanted === applied.wanted;
+  // A controller that reverts the child may also remove our annotation, so check the hash in the owner's status.
+  const repeat = sameDesire || pass.limiter.lastDesiredHash(subject) === desiredHash;
   const adopting = rules.adopt && !last;
-  if (!adopting && (!drift || (sameWish && last.tolerated === drift))) return void pass.brake.found(subject, wish);
-  if (pass.brake.hold({ subject, wish, repeat }, rules.condition)) return undefined;
+  if (!adopting && (!drift || (sameDesire && last.tolerated === drift)))
+    return void pass.limiter.found(subject, desiredHash);
+  if (pass.limiter.hold({ subject, desiredHash, repeat }, rules.condition)) return undefined;
 
-  const fields = adopting ? [`metadata.annotations.${ANNOTATION.stamp}`] : changedFields(next, live);
+  const fields = adopting ? [`metadata.annotations.${ANNOTATION.applied}`] : changedFields(next, live);
   const harmless = rules.servesAltered || fields.every((field) => field.startsWith("metadata."));
-  const write = { subject, wish, repeat, fields, harmless };
-  if (adopting) return { update: stamped(live, { ...stamp, tolerated: drift }), write };
-  if (!sameWish) return { update: stamped(next, stamp), write };
+  const write = { subject, desiredHash, repeat, fields, harmless };
+  if (adopting) return { update: withLastApplied(live, { ...applied, tolerated: drift }), write };
+  if (!sameDesire) return { update: withLastApplied(next, applied), write };
 
   // We asked for this before and got something else: a hand edit, or a default or webhook. Only the server knows which.
   const answer = await pass.api.update(rules.kind, next, { dryRun: true });
   const overAnswer = merged(rules, desired, answer);
   const [tolerated, byServer] = [driftFrom(overAnswer, answer), changedFields(overAnswer, answer)];
   return {
-    update: stamped(next, { ...stamp, tolerated }),
+    update: withLastApplied(next, { ...applied, tolerated }),
     write: {
       ...write,
       // Learning a webhook's steady answer undoes nothing, and is part of a healthy deploy.
@@ -179,11 +192,11 @@ async function planUpdate<T extends Resource>(
   };
 }
 
-function wishIn(stamp: Stamp | undefined): string {
-  return stamp?.wanted.slice(0, 8) ?? "";
+function desiredHashIn(applied: LastApplied | undefined): string {
+  return applied?.wanted.slice(0, 8) ?? "";
 }
 
-/** The live child with the owner's wishes laid over it. */
+/** The live child with the desired fields laid over it. */
 function merged<T extends Resource>(rules: ChildRules<T>, desired: T, live: T): T {
   const wanted = rules.keep?.(desired, live) ?? desired;
   const { labels = {}, annotations } = wanted.metadata;
@@ -191,10 +204,10 @@ function merged<T extends Resource>(rules: ChildRules<T>, desired: T, live: T): 
     ? {
         labels: unlessEmpty(labels),
         annotations: unlessEmpty(
-          definedEntries({ ...annotations, [ANNOTATION.stamp]: live.metadata.annotations?.[ANNOTATION.stamp] }),
+          definedEntries({ ...annotations, [ANNOTATION.applied]: live.metadata.annotations?.[ANNOTATION.applied] }),
         ),
       }
-    : withForeignKeys(wanted.metadata, live.metadata, rules.keepWithdrawnKeys ? undefined : stampOf(live));
+    : withForeignKeys(wanted.metadata, live.metadata, rules.keepWithdrawnKeys ? undefined : lastAppliedOf(live));
   // A spec that differs only in its nulls and empty lists stays as stored, or it would make a new generation.
   const changes = Object.entries(wanted).filter(([field, value]) => !sameJson(value, Reflect.get(live, field)));
   return { ...live, ...Object.fromEntries(changes), metadata: { ...live.metadata, ...keys } };

@@ -11,7 +11,7 @@ import type { Meter } from "../serving/scaling/meter.ts";
 import { ApiError, messageOf } from "../util/errors.ts";
 import { shortHash } from "../util/json.ts";
 import type { Log } from "../util/log.ts";
-import { Brake } from "./brake.ts";
+import { WriteLimiter } from "./write-limiter.ts";
 
 export interface Cluster {
   api: ClusterApi;
@@ -46,7 +46,7 @@ export class Pass {
   readonly created: string[] = [];
   timer: number | undefined;
   /** The reconcile routine replaces it with one that knows the object. */
-  brake: Brake = new Brake(this);
+  limiter: WriteLimiter = new WriteLimiter(this);
   readonly #component: string;
   #settings: Promise<Settings> | undefined;
 

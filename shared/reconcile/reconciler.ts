@@ -1,16 +1,16 @@
 import { Conditions, conditionOf, isObserved, isReady, READY, type Verdict, waiting } from "../api/conditions.ts";
 import type { ReconcilerName } from "../api/kinds.ts";
 import { KIND_TABLE } from "../api/kinds.ts";
-import { may, type Right } from "../api/permissions.ts";
+import { may, type Permission } from "../api/permissions.ts";
 import type { Kind, KnativeResource } from "../api/schema.ts";
 import { resourceName } from "../api/schema.ts";
 import { ApiError, messageOf } from "../util/errors.ts";
 import { copyJson } from "../util/json.ts";
-import { Brake } from "./brake.ts";
 import { ChildError } from "./child.ts";
 import { type QueuedFunction, READ_SETTINGS, RECORD_EVENTS } from "./function.ts";
 import { type EventNote, gist, type Pass } from "./pass.ts";
 import { writeStatus } from "./status.ts";
+import { WriteLimiter } from "./write-limiter.ts";
 
 /** The status that a pass is writing. It starts as the stored one. */
 export interface Draft<T extends KnativeResource> {
@@ -31,8 +31,8 @@ export interface Reconciler<T extends KnativeResource> {
   /** The conditions that make up Ready, in order of precedence. */
   readyWhen: readonly string[];
   /** What it needs beyond its own kind, Events and settings. */
-  rights: readonly Right[];
-  optionalRights?: QueuedFunction["optionalRights"];
+  permissions: readonly Permission[];
+  optionalPermissions?: QueuedFunction["optionalPermissions"];
   /** False for an object that another controller serves. */
   serves?(object: T): boolean;
   /** Removes what is left from a time when such an object was served here. */
@@ -51,19 +51,19 @@ export function defineReconciler<T extends KnativeResource>(reconciler: Reconcil
   const { name, kind, inheritedFinalizer } = reconciler;
   const finalizer = finalizerOf(name);
   if (!finalizer !== !reconciler.finalize) throw new Error(`${name} needs both a finalizer and finalize(), or neither`);
-  const rights: Right[] = [
+  const permissions: Permission[] = [
     finalizer || inheritedFinalizer ? may(kind, "get", "update") : may(kind, "get"),
     { kind, verbs: ["update"], subresource: "status" },
     // Some clusters ask this of whoever makes a child that blocks its owner's deletion.
     { kind, verbs: ["update"], subresource: "finalizers" },
     READ_SETTINGS,
     RECORD_EVENTS,
-    ...reconciler.rights,
+    ...reconciler.permissions,
   ];
   return {
     name,
-    rights,
-    optionalRights: reconciler.optionalRights,
+    permissions,
+    optionalPermissions: reconciler.optionalPermissions,
     async run(pass, key) {
       // Only the settings say whether to stand down, so a pass that cannot read them writes nothing, not even a status.
       const [object, settings] = await Promise.all([pass.api.get(kind, key.namespace, key.name), pass.settings()]);
@@ -104,7 +104,7 @@ async function withFinalizer<T extends KnativeResource>(
 }
 
 async function reconcile<T extends KnativeResource>(pass: Pass, reconciler: Reconciler<T>, stored: T): Promise<void> {
-  pass.brake = new Brake(pass, stored);
+  pass.limiter = new WriteLimiter(pass, stored);
   const chores: (() => Promise<void>)[] = [];
   const waits: number[] = [];
   let continues = false;

@@ -3,9 +3,9 @@ import { type Conditions, conditionOf, isObserved, READY, waiting } from "../api
 import type { Kind, KnativeResource } from "../api/schema.ts";
 import { ApiError, messageOf } from "../util/errors.ts";
 import { omitKeys, sameJson, shortHash } from "../util/json.ts";
-import { changedFields, SETTLED, STATUS } from "./brake.ts";
-import { LEDGER, ledgerOf } from "./ledger.ts";
 import type { EventNote, Pass } from "./pass.ts";
+import { WRITE_HISTORY, writeHistoryOf } from "./write-history.ts";
+import { changedFields, SETTLED, STATUS } from "./write-limiter.ts";
 
 type Status = NonNullable<KnativeResource["status"]>;
 
@@ -25,29 +25,29 @@ export async function writeStatus<T extends KnativeResource>(
   object: T,
   draft: { status: Status; conditions: Conditions; waitingSince?: number },
 ): Promise<T | undefined> {
-  const { brake } = pass;
+  const { limiter } = pass;
   const wanted = composed(pass, object, draft);
   const differs = !sameJson(wanted, object.status);
-  if (!brake.mustBeStored && (!differs || putOff(pass, object, wanted, draft.waitingSince))) return undefined;
+  if (!limiter.mustBeStored && (!differs || putOff(pass, object, wanted, draft.waitingSince))) return undefined;
 
-  // Another writer's own conditions are carried over, and say nothing of what we wish.
+  // Another writer's own conditions are carried over, and say nothing of what we want.
   const isOurs = (type: string): boolean =>
     type === READY || readyWhen.includes(type) || draft.conditions.get(type) !== conditionOf(object, type);
   const fingerprint = (status: Status): string => shortHash(essence(status, isOurs)).slice(0, 8);
 
   const replaced = wasReplaced(object, readyWhen);
-  // The ledger went with the rest, so Events keep the count.
+  // The write history went with the rest, so Events keep the count.
   const series = replaced ? await pass.series(object, REPLACED.reason) : undefined;
-  if (series?.count) brake.resume(STATUS, { ...series, wish: "", fields: [STATUS] });
+  if (series?.count) limiter.resume(STATUS, { ...series, desiredHash: "", fields: [STATUS] });
 
-  const repeat = replaced || (differs && brake.lastWish(STATUS) === fingerprint(wanted));
-  const write = { subject: STATUS, wish: "", repeat };
-  if (!brake.mustBeStored && brake.hold(write)) return undefined;
-  if (repeat) brake.wrote({ ...write, fields: replaced ? [STATUS] : contestedFields(wanted, object.status ?? {}) });
+  const repeat = replaced || (differs && limiter.lastDesiredHash(STATUS) === fingerprint(wanted));
+  const write = { subject: STATUS, desiredHash: "", repeat };
+  if (!limiter.mustBeStored && limiter.hold(write)) return undefined;
+  if (repeat) limiter.wrote({ ...write, fields: replaced ? [STATUS] : conflictingFields(wanted, object.status ?? {}) });
 
   const next = repeat ? composed(pass, object, draft) : wanted;
-  brake.found(STATUS, fingerprint(next));
-  const status = { ...next, annotations: { ...next.annotations, [LEDGER]: brake.toLedger() } };
+  limiter.found(STATUS, fingerprint(next));
+  const status = { ...next, annotations: { ...next.annotations, [WRITE_HISTORY]: limiter.toHistory() } };
   const updated = await pass.api.updateStatus(kind, { ...object, status }).catch(async (error: unknown) => {
     const lostRace = error instanceof ApiError && error.stale;
     if (!lostRace) await pass.warnOnce(object, "UpdateFailed", `Could not update the status: ${messageOf(error)}`);
@@ -79,37 +79,37 @@ function putOff(pass: Pass, object: KnativeResource, wanted: Status, since = Num
 }
 
 function composed(
-  { brake, now }: Pass,
+  { limiter, now }: Pass,
   { metadata }: KnativeResource,
   { status, conditions }: { status: Status; conditions: Conditions },
 ): Status {
-  for (const [type, message] of brake.unmet) {
+  for (const [type, message] of limiter.unmet) {
     if (conditions.get(type).status !== "False") conditions.set(type, waiting("UpdateFailed", message));
   }
-  conditions.inform(SETTLED, brake.report());
+  conditions.inform(SETTLED, limiter.report());
   return { ...status, observedGeneration: metadata.generation, conditions: conditions.toList(now()) };
 }
 
-/** A status without its times and its ledger, and with the conditions by type. */
+/** A status without its times and its write history, and with the conditions by type. */
 function essence({ annotations, conditions = [], ...rest }: Status, matters = (_type: string) => true): object {
   const verdicts = conditions
     .filter(({ type }) => matters(type))
     .map(({ type, status, reason, message }) => [type, [status, reason, message].join()]);
   return {
     ...rest,
-    annotations: omitKeys(annotations, (key) => key === LEDGER),
+    annotations: omitKeys(annotations, (key) => key === WRITE_HISTORY),
     conditions: Object.fromEntries(verdicts),
   };
 }
 
-function contestedFields(wanted: Status, stored: Status): string[] {
+function conflictingFields(wanted: Status, stored: Status): string[] {
   const fields = changedFields(essence(wanted), essence(stored), STATUS);
   return fields.length > 0 ? fields : [`${STATUS}.conditions`];
 }
 
 /** Whether the status is one that neither knap nor Knative would have written. */
 function wasReplaced(object: KnativeResource, readyWhen: readonly string[]): boolean {
-  if (!object.status || ledgerOf(object)) return false;
+  if (!object.status || writeHistoryOf(object)) return false;
   const { observedGeneration, conditions, ...rest } = object.status;
   // `knap adopt` puts back a few fields before the first pass.
   if (observedGeneration === undefined && !conditions) return Object.keys(rest).length === 0;

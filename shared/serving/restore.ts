@@ -21,7 +21,7 @@ const SIGNS = [
 /** Whether an object was once a child, and has lost its owner. */
 export function looksRestored(object: Resource): boolean {
   const { labels = {}, annotations = {} } = object.metadata;
-  return !controllerOf(object) && (ANNOTATION.stamp in annotations || SIGNS.some((label) => label in labels));
+  return !controllerOf(object) && (ANNOTATION.applied in annotations || SIGNS.some((label) => label in labels));
 }
 
 /** Why a Configuration must not make its first Revision yet: it would take a name that belongs to a restored one. */

@@ -335,7 +335,7 @@ describeIfFound("the rehearsal", await findEverything(), (programs) => {
     expect(await standby.leads()).toBe(true);
   });
 
-  test("each function works under its own identity, and has had the rights that it needs", () => {
+  test("each function works under its own identity, and has had the permissions that it needs", () => {
     const calls = callsByKnap(east);
     expect(distinct(calls.map(({ by }) => by))).toEqual(distinct([...Object.keys(FUNCTIONS).filter(inCloud), "agent"]));
     expect(world.secrets.versions.size).toBe(2 * Object.keys(FUNCTIONS).length);

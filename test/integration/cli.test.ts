@@ -129,7 +129,7 @@ await describeWithPrograms("with a real API server", (programs) => {
     expect((await operator.get(ClusterRole, "knap")).rules).toEqual(rules);
   });
 
-  test("run without the rights names them", async () => {
+  test("run without the permissions names them", async () => {
     expect(await complaintOf(knap(["run"], await accountOf("default", "default")))).toMatch(
       /^These credentials may not list services\.serving\.knative\.dev, .* and \d+ more\. Use /,
     );

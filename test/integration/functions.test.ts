@@ -410,7 +410,7 @@ await describeWithPrograms("each function under the Functions Framework, on a re
       }, patiently);
     });
 
-    test("the installed rights were enough for every call", async () => {
+    test("the installed permissions were enough for every call", async () => {
       expect((await knap.calls()).filter(({ responseStatus }) => responseStatus?.code === 403)).toEqual([]);
     });
   });

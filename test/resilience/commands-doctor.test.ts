@@ -3,10 +3,10 @@ import { catalog } from "../../functions/catalog.ts";
 import { startRunner } from "../../infra/cli/commands/run/runner.ts";
 import { type ControlPlane, startControlPlane } from "../../infra/cli/commands/sandbox/control-plane.ts";
 import { configureSimulatedGateway, HTTP_ROUTE_STAND_IN } from "../../infra/fakes/simulated/gateway.ts";
-import { agentParts } from "../../infra/install/agent.ts";
-import { installPart, installParts } from "../../infra/install/install.ts";
+import { agentManifests } from "../../infra/install/agent.ts";
+import { installManifest, installManifests } from "../../infra/install/install.ts";
 import { CustomResourceDefinition } from "../../infra/install/kinds.ts";
-import { webhookParts } from "../../infra/install/webhooks.ts";
+import { webhookManifests } from "../../infra/install/webhooks.ts";
 import { KubernetesClient } from "../../infra/kubernetes/client.ts";
 import { loadKubeconfig } from "../../infra/kubernetes/kubeconfig.ts";
 import { LetterKeeper } from "../../infra/runtime/dead-letters/keeper.ts";
@@ -65,7 +65,7 @@ await describeWithPrograms("doctor and dead-letters, on a real API server", (pro
 
   test("with a gateway and knap running all is well, and a dead letter can be listed and replayed", async () => {
     const crds = [HTTP_ROUTE_STAND_IN, GATEWAY_STAND_IN].map((object) => ({ kind: CustomResourceDefinition, object }));
-    await installParts(api, [...crds, { kind: Namespace, object: { metadata: { name: "simulated" } } }], quiet);
+    await installManifests(api, [...crds, { kind: Namespace, object: { metadata: { name: "simulated" } } }], quiet);
     await configureSimulatedGateway(api);
     for (const name of ["public", "private"]) {
       const metadata = { namespace: "simulated", name };
@@ -100,7 +100,7 @@ await describeWithPrograms("doctor and dead-letters, on a real API server", (pro
     const { url, server } = await serve(quiet);
     server.on("connection", (socket) => socket.destroy());
     const endpoint = { url: url.replace("http", "https"), kinds: catalog.admission.kinds };
-    for (const part of webhookParts(endpoint)) await installPart(api, part);
+    for (const part of webhookManifests(endpoint)) await installManifest(api, part);
     await expect
       .poll(async () => (await doctor()).stdout, patiently)
       .toMatch(/does not answer.*latest generation of Route default\/late/s);
@@ -114,7 +114,7 @@ await describeWithPrograms("doctor and dead-letters, on a real API server", (pro
 
   test("the agent's account can keep letters, and cannot change the settings", async () => {
     const plan = { cluster: "main", profile: "standalone", agent: { image: "node", replicas: 1, watch: false } };
-    await installParts(api, agentParts(plan, Buffer.from("code"), catalog, parseSettings().knap), quiet);
+    await installManifests(api, agentManifests(plan, Buffer.from("code"), catalog, parseSettings().knap), quiet);
     const agent = connect(await accountKubeconfig(programs, cluster.kubeconfig, "knative-serving", "knap-agent"));
     await expect.poll(async () => (await doctor()).stdout, patiently).toContain("knap-agent has all that it needs");
     const [queue, log] = [{ publish: async () => {} }, recordedLog()];

@@ -8,8 +8,8 @@ import { type ControlPlane, startControlPlane } from "../../infra/cli/commands/s
 import { simulatedGateway } from "../../infra/fakes/simulated/gateway.ts";
 import { nodeDuties, simulatedKubelet } from "../../infra/fakes/simulated/kubelet.ts";
 import { runSimulators } from "../../infra/fakes/simulated/simulator.ts";
-import { installPart } from "../../infra/install/install.ts";
-import { webhookParts } from "../../infra/install/webhooks.ts";
+import { installManifest } from "../../infra/install/install.ts";
+import { webhookManifests } from "../../infra/install/webhooks.ts";
 import { KubernetesClient } from "../../infra/kubernetes/client.ts";
 import { loadKubeconfig } from "../../infra/kubernetes/kubeconfig.ts";
 import { createLog } from "../../infra/platform/log.ts";
@@ -127,8 +127,8 @@ await describeWithPrograms("on a real API server", (programs) => {
     runner = undefined;
     const { server, url } = await serve(() => {});
     server.on("connection", (socket) => socket.destroy());
-    for (const part of webhookParts({ url: url.replace("http", "https"), kinds: catalog.admission.kinds }))
-      await installPart(api, part);
+    for (const part of webhookManifests({ url: url.replace("http", "https"), kinds: catalog.admission.kinds }))
+      await installManifest(api, part);
     const [user, operator] = [new NamespaceUser(api, "default"), new NamespaceUser(api, "knative-serving")];
     let round = 0;
     const relabel = () => user.patch(KINDS.Service, "app", { metadata: { labels: { round: String(round++) } } });

@@ -20,7 +20,7 @@ const connect = (kubeconfig: string) => new KubernetesClient(loadKubeconfig({ ku
 
 /**
  * knap as a cloud would host it, on a real API server with a simulated kubelet and gateway. Each function has its own
- * process and only the rights that `knap install` grants. The relay and the queue run here, and push over HTTP.
+ * process and only the permissions that `knap install` grants. The relay and the queue run here, and push over HTTP.
  */
 export class HostedKnap {
   controlPlane: ControlPlane;

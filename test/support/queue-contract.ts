@@ -25,7 +25,7 @@ export function queueContract(open) {
         pass(context, key);
       };
       const host = { clusters, queue, log: recordedLog(), now: Date.now, random: Math.random };
-      await dispatch(host, { name, rights: [], run }, payload);
+      await dispatch(host, { name, permissions: [], run }, payload);
     });
     return { queue, passes, deadLetters, names: () => passes.map(({ name }) => name) };
   }

@@ -90,11 +90,14 @@ async function runRow(target, kind, row: Row) {
   for (const object of [...maps, ...row.objects]) cluster.seed(KINDS[kindName(object)], object);
 
   const key = { kind: target.name, namespace: row.namespace ?? NAMESPACE, name: row.name };
-  const rights = [...target.rights, ...(target.optionalRights?.(parseSettings(row.settings).knap) ?? [])];
+  const permissions = [
+    ...target.permissions,
+    ...(target.optionalPermissions?.(parseSettings(row.settings).knap) ?? []),
+  ];
   const hooks = new Map(Object.entries(row.before ?? {}));
   const runPass = async () => {
     const record = { writes: [], events: [], breaches: [] };
-    const api = observed(cluster, rights, row.faults ?? {}, hooks, record);
+    const api = observed(cluster, permissions, row.faults ?? {}, hooks, record);
     const pass = new Pass(
       { api, profile: row.profile ?? standalone, registry: row.registry, meter: row.meter },
       target.name,
@@ -149,7 +152,7 @@ async function runRow(target, kind, row: Row) {
   expect(told, "Events, each once").toEqual([...new Set(told)]);
 }
 
-function observed(cluster, rights, faults, hooks, record) {
+function observed(cluster, permissions, faults, hooks, record) {
   async function call(verb, kind, namespace, name, perform) {
     const text = [verb, kindName(kind), name].filter(Boolean).join(" ");
     const matches = (words) => `${text} `.startsWith(`${words} `);
@@ -159,7 +162,7 @@ function observed(cluster, rights, faults, hooks, record) {
       right.verbs.includes(needed) &&
       right.subresource === subresource &&
       (!right.namespace || right.namespace === namespace);
-    if (!rights.some(covers)) record.breaches.push(text);
+    if (!permissions.some(covers)) record.breaches.push(text);
 
     for (const [words, hook] of hooks) if (matches(words) && hooks.delete(words)) await hook(cluster);
     const isWrite = verb !== "get" && verb !== "list";

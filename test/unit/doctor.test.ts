@@ -4,11 +4,11 @@ import { examine } from "../../infra/cli/commands/doctor/doctor.ts";
 import { subsetsFor } from "../../infra/dataplane/activator/members.ts";
 import { MemoryCluster } from "../../infra/fakes/memory/cluster.ts";
 import { configureSimulatedGateway } from "../../infra/fakes/simulated/gateway.ts";
-import { agentParts } from "../../infra/install/agent.ts";
-import { baseParts, installPart } from "../../infra/install/install.ts";
+import { agentManifests } from "../../infra/install/agent.ts";
+import { baseParts, installManifest } from "../../infra/install/install.ts";
 import { ClusterRoleBinding, CustomResourceDefinition, MutatingWebhooks } from "../../infra/install/kinds.ts";
-import { accountParts } from "../../infra/install/rbac.ts";
-import { NOT_CALLED, REFUSED_BY_KNAP, webhookParts } from "../../infra/install/webhooks.ts";
+import { accountManifests } from "../../infra/install/rbac.ts";
+import { NOT_CALLED, REFUSED_BY_KNAP, webhookManifests } from "../../infra/install/webhooks.ts";
 import { Lease } from "../../infra/kubernetes/lease.ts";
 import { changeLetters } from "../../infra/runtime/dead-letters/record.ts";
 import { Gateway } from "../../shared/api/gateway.ts";
@@ -29,11 +29,11 @@ async function healthy({ profile = "standalone", topic } = {}) {
   const plan = { cluster: "main", profile, agent: { image: "node", replicas: 2, watch: false, topic } };
   const parts = [
     ...BASE,
-    ...accountParts("knap", []),
-    ...agentParts(plan, Buffer.from(""), catalog, parseSettings().knap),
-    ...webhookParts({ url: "https://127.0.0.1", kinds: [] }),
+    ...accountManifests("knap", []),
+    ...agentManifests(plan, Buffer.from(""), catalog, parseSettings().knap),
+    ...webhookManifests({ url: "https://127.0.0.1", kinds: [] }),
   ];
-  for (const part of parts) await installPart(api, part);
+  for (const part of parts) await installManifest(api, part);
   await configureSimulatedGateway(api);
   for (const name of ["public", "private"]) {
     const metadata = { namespace: "simulated", name };
@@ -45,7 +45,7 @@ async function healthy({ profile = "standalone", topic } = {}) {
     api,
     catalog,
     serves: async () => true,
-    deniedRights: async () => [],
+    deniedPermissions: async () => [],
     tryInvalidRoute: async () => REFUSED_BY_KNAP,
     wait: async () => {},
     now: () => NOW,
@@ -94,14 +94,14 @@ test.for([
   [
     /^warning crds: Another version .*$/,
     (p) =>
-      installPart(p.api, {
+      installManifest(p.api, {
         kind: CustomResourceDefinition,
         object: { metadata: { name: "routes.serving.knative.dev" } },
       }),
   ],
   [
     /^failed rights: .*:knap may not get pods.\n.*:knap-agent may not get pods.$/,
-    answers("deniedRights", ["get pods"]),
+    answers("deniedPermissions", ["get pods"]),
   ],
   [/^failed rights: The ClusterRoleBinding knap is missing.*$/, (p) => p.remove(ClusterRoleBinding, "knap")],
   [/^failed admission: There is no Mutating.*$/, (p) => p.remove(MutatingWebhooks, "knap")],
@@ -167,7 +167,7 @@ test("an object that is observed in time is no complaint", async () => {
   expect(await complaints(patient)).toBe("");
 });
 
-test("with no right to read, only what discovery shows passes", async () => {
+test("with no permission to read, only what discovery shows passes", async () => {
   const patient = await healthy();
   vi.spyOn(patient.api, "get").mockRejectedValue(new ApiError(403, "Forbidden", "no"));
   const { profile, findings } = await examine(patient);

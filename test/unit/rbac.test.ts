@@ -1,8 +1,8 @@
 import { expect, test } from "vitest";
 import { catalog } from "../../functions/catalog.ts";
-import { runnerRights } from "../../infra/cli/commands/run/runner.ts";
-import { accountParts, policyRules, userRoleParts } from "../../infra/install/rbac.ts";
-import { rightsByFunction } from "../../infra/runtime/catalog.ts";
+import { runnerPermissions } from "../../infra/cli/commands/run/runner.ts";
+import { accountManifests, policyRules, userRoleManifests } from "../../infra/install/rbac.ts";
+import { permissionsByFunction } from "../../infra/runtime/catalog.ts";
 import { ConfigMap, CoreService } from "../../shared/api/kubernetes.ts";
 import { may } from "../../shared/api/permissions.ts";
 import { Service } from "../../shared/api/serving.ts";
@@ -10,24 +10,24 @@ import { Service } from "../../shared/api/serving.ts";
 const byKind = (parts) => Object.fromEntries(parts.map(({ kind, object }) => [kind.kind, object]));
 
 test("rights merge into one rule for each resource, whatever their order", () => {
-  const rights = [
+  const permissions = [
     may(Service, "update", "get"),
     { kind: Service, verbs: ["update"], subresource: "status" },
     may(CoreService, "delete"),
     may(Service, "get", "list"),
   ];
-  expect(policyRules(rights)).toEqual([
+  expect(policyRules(permissions)).toEqual([
     { apiGroups: [""], resources: ["services"], verbs: ["delete"] },
     { apiGroups: ["serving.knative.dev"], resources: ["services"], verbs: ["get", "list", "update"] },
     { apiGroups: ["serving.knative.dev"], resources: ["services/status"], verbs: ["update"] },
   ]);
-  expect(policyRules(rights.toReversed())).toEqual(policyRules(rights));
+  expect(policyRules(permissions.toReversed())).toEqual(policyRules(permissions));
 });
 
 test("a right within the system namespace goes to the Role, and both roles are bound to the account", () => {
-  const rights = [may(Service, "get"), { ...may(ConfigMap, "get"), namespace: "knative-serving" }];
+  const permissions = [may(Service, "get"), { ...may(ConfigMap, "get"), namespace: "knative-serving" }];
   const subjects = [{ kind: "ServiceAccount", namespace: "knative-serving", name: "reader" }];
-  expect(byKind(accountParts("reader", rights))).toMatchObject({
+  expect(byKind(accountManifests("reader", permissions))).toMatchObject({
     ServiceAccount: { metadata: { namespace: "knative-serving", name: "reader" } },
     ClusterRole: { rules: [{ resources: ["services"] }] },
     Role: { metadata: { namespace: "knative-serving" }, rules: [{ resources: ["configmaps"] }] },
@@ -36,22 +36,24 @@ test("a right within the system namespace goes to the Role, and both roles are b
   });
 });
 
-test("knap's account has no wildcard, and no right to Secrets, webhooks or other namespaces' ConfigMaps", () => {
-  const { ClusterRole, Role } = byKind(accountParts("knap", runnerRights(catalog)));
+test("knap's account has no wildcard, and no permission to Secrets, webhooks or other namespaces' ConfigMaps", () => {
+  const { ClusterRole, Role } = byKind(accountManifests("knap", runnerPermissions(catalog)));
   expect(JSON.stringify([ClusterRole.rules, Role.rules])).not.toMatch(/\*|secrets|webhook|rbac/);
   expect(JSON.stringify(ClusterRole.rules)).not.toContain("configmaps");
   expect(ClusterRole.rules.find(({ resources }) => resources[0] === "pods").verbs).toEqual(["list", "update", "watch"]);
 });
 
 test("only the autoscaler, which marks pods that are to drain, may change a pod", () => {
-  const writers = rightsByFunction(catalog).filter(([, rights]) =>
-    rights.some(({ kind, verbs }) => kind.plural === "pods" && verbs.some((verb) => !["get", "list"].includes(verb))),
+  const writers = permissionsByFunction(catalog).filter(([, permissions]) =>
+    permissions.some(
+      ({ kind, verbs }) => kind.plural === "pods" && verbs.some((verb) => !["get", "list"].includes(verb)),
+    ),
   );
   expect(writers.map(([name]) => name)).toEqual(["pod-autoscaler"]);
 });
 
 test("viewers may read every kind, and editors may write only the public ones", () => {
-  const [view, edit] = userRoleParts().map(({ object }) => object);
+  const [view, edit] = userRoleManifests().map(({ object }) => object);
   expect(view.metadata.labels).toEqual({ "rbac.authorization.k8s.io/aggregate-to-view": "true" });
   expect(view.rules.map(({ verbs }) => verbs)).toEqual(Array(9).fill(["get", "list", "watch"]));
   expect(edit.metadata.labels).toEqual({ "rbac.authorization.k8s.io/aggregate-to-edit": "true" });

@@ -1,9 +1,9 @@
 import { expect, onTestFinished, test } from "vitest";
 import { MemoryCluster } from "../../infra/fakes/memory/cluster.ts";
-import { installPart } from "../../infra/install/install.ts";
+import { installManifest } from "../../infra/install/install.ts";
 import { ValidatingWebhooks } from "../../infra/install/kinds.ts";
 import { RUN_LEASE_NAME, takeRunLease } from "../../infra/install/run-lease.ts";
-import { unregisterWebhooks, webhookParts } from "../../infra/install/webhooks.ts";
+import { unregisterWebhooks, webhookManifests } from "../../infra/install/webhooks.ts";
 import { holdLease, Lease } from "../../infra/kubernetes/lease.ts";
 
 const HOUR = 3_600_000;
@@ -53,7 +53,7 @@ test("a holder that was replaced hears of it, and leaves the Lease alone", async
 test("a process removes only its own registration, even from a successor at its address", async () => {
   const api = new MemoryCluster();
   const endpoint = (certificate) => ({ url: "https://127.0.0.1:8443/default", certificate, kinds: [] });
-  for (const part of webhookParts(endpoint("new"))) await installPart(api, part);
+  for (const part of webhookManifests(endpoint("new"))) await installManifest(api, part);
   await unregisterWebhooks(api, endpoint("old"));
   expect(await api.list(ValidatingWebhooks, undefined)).toHaveLength(1);
   await unregisterWebhooks(api, endpoint("new"));

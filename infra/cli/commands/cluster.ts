@@ -7,11 +7,16 @@ import { portsFrom } from "../../dataplane/activator/members.ts";
 import { DRAIN_SECONDS } from "../../hosts/agent/settings.ts";
 import { checkedClusterName, profileNamed } from "../../hosts/environment.ts";
 import { installActivatorService } from "../../install/activator.ts";
-import { agentIsTerraforms, agentParts } from "../../install/agent.ts";
-import { liveSettings, requireFitCluster } from "../../install/compatibility.ts";
+import { agentIsTerraforms, agentManifests } from "../../install/agent.ts";
+import { liveSettings, requireCompatibleCluster } from "../../install/compatibility.ts";
 import { mirroredHelperImage } from "../../install/helper-image.ts";
-import { INSTALLATION_RIGHTS, install as installBase, installParts, type Report } from "../../install/install.ts";
-import { requireRights } from "../../install/preflight.ts";
+import {
+  INSTALLATION_PERMISSIONS,
+  type InstallReporter,
+  install as installBase,
+  installManifests,
+} from "../../install/install.ts";
+import { requirePermissions } from "../../install/preflight.ts";
 import { planHandback, planTakeover, type Step } from "../../install/takeover.ts";
 import { attached, uninstall as uninstallParts } from "../../install/uninstall.ts";
 import { KubernetesClient } from "../../kubernetes/client.ts";
@@ -19,7 +24,7 @@ import { type KubeconfigOptions, loadKubeconfig } from "../../kubernetes/kubecon
 import { createLog } from "../../platform/log.ts";
 import { printOutcome, printStranded } from "../../platform/terminal.ts";
 import { HttpImageRegistry } from "../../registry/registry.ts";
-import { type Runner, runnerRights, startRunner } from "./run/runner.ts";
+import { type Runner, runnerPermissions, startRunner } from "./run/runner.ts";
 import { runSandbox, type SandboxOptions } from "./sandbox/sandbox.ts";
 
 interface ClusterOptions extends KubeconfigOptions {
@@ -68,23 +73,28 @@ export async function install(options: ClusterOptions & Switches & AgentOptions)
 }
 
 async function installAgent(client: KubernetesClient, profile: Profile, options: AgentOptions): Promise<void> {
-  await requireFitCluster(client, profile);
+  await requireCompatibleCluster(client, profile);
   if (await agentIsTerraforms(client))
     throw new UserError("This cluster's agent came from Terraform. Change it there, or leave --agent out.");
   const { agentBundle } = await import("../../install/cloud/bundle.ts");
   const agent = { image: options.agentImage, replicas: options.agentReplicas, watch: false, audit_webhook: false };
   const { knap } = await liveSettings(client);
-  const parts = agentParts({ cluster: "default", profile: profile.name, agent }, await agentBundle(), catalog, knap);
+  const parts = agentManifests(
+    { cluster: "default", profile: profile.name, agent },
+    await agentBundle(),
+    catalog,
+    knap,
+  );
   await installActivatorService(client, printOutcome);
-  await installParts(client, parts.map(attached), printOutcome);
+  await installManifests(client, parts.map(attached), printOutcome);
 }
 
 async function installWith(
   client: KubernetesClient,
   { readPullSecrets, buildKind, helperImage }: Switches,
-  report: Report,
+  report: InstallReporter,
 ): Promise<void> {
-  await requireRights(client, INSTALLATION_RIGHTS, "Install with an administrator's.");
+  await requirePermissions(client, INSTALLATION_PERMISSIONS, "Install with an administrator's.");
   const data = definedEntries({
     "read-pull-secrets": readPullSecrets?.toString(),
     "build-kinds": buildKind && JSON.stringify(buildKind),
@@ -92,7 +102,7 @@ async function installWith(
   });
   await installBase(
     client,
-    (switches) => runnerRights(catalog, switches),
+    (switches) => runnerPermissions(catalog, switches),
     report,
     unlessEmpty(data) && { "config-knap": data },
   );
@@ -116,7 +126,7 @@ export async function handback(options: KubeconfigOptions & { dryRun?: boolean }
   await carryOut(
     steps,
     options,
-    "Knative is in control again, and knap stands down. Stop it, and run `knap uninstall` to remove its rights.",
+    "Knative is in control again, and knap stands down. Stop it, and run `knap uninstall` to remove its permissions.",
   );
 }
 

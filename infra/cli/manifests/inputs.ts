@@ -5,7 +5,7 @@ import { ConfigMap } from "../../../shared/api/kubernetes.ts";
 import { ANNOTATION, controllerOf } from "../../../shared/api/metadata.ts";
 import { schemaProblems } from "../../../shared/api/problems.ts";
 import { groupOf, isKind, type OwnerReference, resource } from "../../../shared/api/schema.ts";
-import type { Path } from "../../../shared/serving/conversion/place.ts";
+import type { Path } from "../../../shared/serving/conversion/source-field.ts";
 import { messageOf, UserError } from "../../../shared/util/errors.ts";
 import { isRecord, omitKeys, unlessEmpty, withoutNulls } from "../../../shared/util/json.ts";
 import { DEFINED_KINDS } from "../../install/crds.ts";

@@ -4,12 +4,12 @@ import { type Document, isMap, LineCounter, type ScalarTag, type Tags } from "ya
 import { ANNOTATION } from "../../../shared/api/metadata.ts";
 import { describeProblems, schemaProblems } from "../../../shared/api/problems.ts";
 import { groupOf, resource } from "../../../shared/api/schema.ts";
-import type { Path } from "../../../shared/serving/conversion/place.ts";
+import type { Path } from "../../../shared/serving/conversion/source-field.ts";
 import { messageOf, UserError } from "../../../shared/util/errors.ts";
 import { isRecord, omitKeys, unlessEmpty, withoutNulls } from "../../../shared/util/json.ts";
 import { LIMITS, sizeText } from "../../../shared/util/limits.ts";
 import { parseYamlDocuments, YamlRefusal } from "../../../shared/util/text/yaml.ts";
-import type { Manifest } from "../../install/kinds.ts";
+import type { AnyResource } from "../../install/kinds.ts";
 import { isExport, replayOf } from "./kn-export.ts";
 
 const KUSTOMIZATION = { apiVersion: "kustomize.config.k8s.io/v1beta1", kind: "Kustomization" };
@@ -20,7 +20,7 @@ export class InvalidManifest extends UserError {}
 export interface ManifestEntry {
   /** The file and line, for messages. */
   place: string;
-  object: Manifest & { apiVersion: string; kind: string };
+  object: AnyResource & { apiVersion: string; kind: string };
 }
 
 /** The Kubernetes objects in a YAML or JSON file, or in standard input for `-`. */
@@ -164,7 +164,7 @@ export function deployable(value: FoundObject["object"]): ManifestEntry["object"
   const { data, error } = resource.safeParse(withoutNulls(value));
   if (error) throw new Error(describeProblems(schemaProblems(error)));
   // An export carries what its cluster added, which means nothing in another.
-  const { status: _status, ...object }: Manifest = data;
+  const { status: _status, ...object }: AnyResource = data;
   const { name, generateName, namespace, labels, annotations } = data.metadata;
   if (!name && !generateName) throw new Error(`this ${kind} needs metadata.name`);
   const own = omitKeys(annotations, (key) => key === ANNOTATION.lastApplied);

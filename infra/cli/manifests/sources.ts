@@ -1,6 +1,6 @@
 // Manifests as they were written, for a command that writes them out again.
 import { type Document, isMap, isNode, isScalar, isSeq, type Pair, visit } from "yaml";
-import type { Path } from "../../../shared/serving/conversion/place.ts";
+import type { Path } from "../../../shared/serving/conversion/source-field.ts";
 import { type Fields, Verbatim } from "../../../shared/serving/conversion/verbatim.ts";
 import { messageOf, UserError } from "../../../shared/util/errors.ts";
 import { objectsIn, readYaml } from "./manifests.ts";

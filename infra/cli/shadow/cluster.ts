@@ -8,7 +8,7 @@ import { matchesLabels, type StringMap, shortHash } from "../../../shared/util/j
 import { type HistoryEntry, MemoryCluster, type MemoryClusterOptions } from "../../fakes/memory/cluster.ts";
 
 /** All that a shadow is given of the cluster behind it, so that it has no way to write. */
-export type Reader = Pick<ClusterApi, "get" | "list">;
+export type ReadOnlyApi = Pick<ClusterApi, "get" | "list">;
 
 /** A creation has no `before`, and a deletion no `after`. */
 export interface Change<T extends Resource = Resource> {
@@ -30,7 +30,7 @@ const READ_WHOLE = new Set(
 export class ShadowCluster implements ClusterApi {
   /** The first read that failed. A reconciler may swallow it, yet the result is then worth nothing. */
   failedRead: unknown;
-  readonly #live: Reader;
+  readonly #live: ReadOnlyApi;
   readonly #overlay: MemoryCluster;
   /** The objects on which the overlay has the last word, even if that is that they are gone. */
   readonly #known = new Set<string>();
@@ -39,7 +39,7 @@ export class ShadowCluster implements ClusterApi {
   readonly #written = new Map<string, { kind: Kind; before: Resource | undefined; metadata: Resource["metadata"] }>();
   #copying = false;
 
-  constructor(live: Reader, { onChange, ...options }: ShadowOptions) {
+  constructor(live: ReadOnlyApi, { onChange, ...options }: ShadowOptions) {
     this.#live = live;
     this.#overlay = new MemoryCluster({
       ...options,

@@ -8,11 +8,11 @@ import { dropIn, type Profile, standalone } from "../../../shared/config/profile
 import { sweepKey } from "../../../shared/events/keys.ts";
 import { knativeControllerRuns } from "../../../shared/serving/knative-controller.ts";
 import { isRecord, sameJson } from "../../../shared/util/json.ts";
-import type { Manifest } from "../../install/kinds.ts";
+import type { AnyResource } from "../../install/kinds.ts";
 import type { Input } from "../manifests/inputs.ts";
 import { type Applicable, applyAll, type NamespaceChoice, type Remarks, sortOut } from "./apply.ts";
 import { changesOf } from "./assumptions.ts";
-import type { Change, Reader } from "./cluster.ts";
+import type { Change, ReadOnlyApi } from "./cluster.ts";
 import { manifestOf, obstacles, subjectOf, unresolvedTags, worthShowing } from "./outcome.ts";
 import { Preview, type PreviewOptions } from "./preview.ts";
 
@@ -37,8 +37,8 @@ export interface ObjectChange {
   kind: string;
   namespace: string | undefined;
   name: string;
-  before: Manifest | undefined;
-  after: Manifest | undefined;
+  before: AnyResource | undefined;
+  after: AnyResource | undefined;
 }
 
 export interface PodChange {
@@ -56,7 +56,7 @@ export interface Comparison extends Remarks {
 }
 
 /** What knap's reconcilers would change in a cluster, with the inputs applied. */
-export async function diff(live: Reader, options: DiffOptions): Promise<Comparison> {
+export async function diff(live: ReadOnlyApi, options: DiffOptions): Promise<Comparison> {
   const remarks: Remarks = { refusals: [], notes: [] };
   const applicable = options.inputs && sortOut(options.inputs, options.namespace, remarks);
   const namespaces = scopeOf(options, applicable);
@@ -99,7 +99,7 @@ function scopeOf({ namespace, allNamespaces }: DiffOptions, inputs: Applicable[]
 }
 
 /** Knative's own autoscaler is there before a takeover and after it. */
-async function profileOf(live: Reader): Promise<Profile> {
+async function profileOf(live: ReadOnlyApi): Promise<Profile> {
   return (await live.get(Deployment, SYSTEM_NAMESPACE, "autoscaler")) ? dropIn : standalone;
 }
 
@@ -114,7 +114,7 @@ function objectChanges(change: Change): ObjectChange[] {
   return [{ action, apiVersion, kind, namespace, name, before, after: after && manifestOf(after) }];
 }
 
-async function podChanges(live: Reader, change: Change<Deployment>): Promise<PodChange[]> {
+async function podChanges(live: ReadOnlyApi, change: Change<Deployment>): Promise<PodChange[]> {
   const { before, after } = change;
   const subject = subjectOf(change);
   const { namespace, name } = subject.metadata;

@@ -9,7 +9,7 @@ import { Revision } from "../../../shared/api/serving.ts";
 import { SNAPSHOT_NAME } from "../../../shared/config/snapshot.ts";
 import { canonicalCopy, isRecord, omitKeys, unlessEmpty } from "../../../shared/util/json.ts";
 import { parseImageReference } from "../../../shared/util/text/image.ts";
-import type { Manifest } from "../../install/kinds.ts";
+import type { AnyResource } from "../../install/kinds.ts";
 import { changesOf } from "./assumptions.ts";
 import type { Change } from "./cluster.ts";
 
@@ -26,7 +26,7 @@ function inTableOrder(): Kind[] {
   return [...all, CoreService, Endpoints].filter((kind, at, kinds) => kinds.lastIndexOf(kind) === at);
 }
 
-const BOOKKEEPING: string[] = [ANNOTATION.lastApplied, ANNOTATION.stamp, ANNOTATION.abandoned, ANNOTATION.trial];
+const BOOKKEEPING: string[] = [ANNOTATION.lastApplied, ANNOTATION.applied, ANNOTATION.abandoned, ANNOTATION.retryPod];
 
 export function subjectOf({ before, after }: Change): Resource {
   return after ?? before ?? { metadata: { name: "" } };
@@ -49,13 +49,13 @@ export function worthShowing(changes: Change[]): Change[] {
 }
 
 /** Without status, addresses, knap's bookkeeping and what the API server counts. */
-export function manifestOf(object: Manifest): Manifest {
+export function manifestOf(object: AnyResource): AnyResource {
   const { status: _status, subsets: _addresses, ...rest } = object;
   const { resourceVersion: _version, generation: _generation, creationTimestamp: _created, ...kept } = object.metadata;
   const annotations = unlessEmpty(omitKeys(kept.annotations, (key) => BOOKKEEPING.includes(key)));
   const manifest = { ...rest, metadata: { ...kept, annotations } };
   const sorted = canonicalCopy(manifest);
-  return isRecord(sorted) ? (sorted as Manifest) : manifest;
+  return isRecord(sorted) ? (sorted as AnyResource) : manifest;
 }
 
 /** The users' own objects that would not be Ready even if every pod started, unless they are not Ready as it is. */

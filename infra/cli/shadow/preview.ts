@@ -18,7 +18,7 @@ import { admit } from "../../fakes/memory/admission.ts";
 import type { HistoryEntry } from "../../fakes/memory/cluster.ts";
 import type { Catalog } from "../../runtime/catalog.ts";
 import { assumeSuccess, steadyLoad } from "./assumptions.ts";
-import { type Reader, ShadowCluster } from "./cluster.ts";
+import { type ReadOnlyApi, ShadowCluster } from "./cluster.ts";
 
 /** Asking the API server for the user's real name would be a POST. */
 export const PLACEHOLDER_AUTHOR = "you";
@@ -51,7 +51,7 @@ export class Preview {
     child: () => this.#log,
   };
 
-  static async of(live: Reader, options: PreviewOptions): Promise<Preview> {
+  static async of(live: ReadOnlyApi, options: PreviewOptions): Promise<Preview> {
     const preview = new Preview(live, options);
     // With Knative's controller in sight, the reconcilers would stand down.
     preview.shadow.hide(Deployment, SYSTEM_NAMESPACE, KNATIVE_CONTROLLER);
@@ -61,7 +61,7 @@ export class Preview {
     return preview;
   }
 
-  private constructor(live: Reader, options: PreviewOptions) {
+  private constructor(live: ReadOnlyApi, options: PreviewOptions) {
     this.#options = options;
     this.shadow = new ShadowCluster(live, {
       now: () => options.time,

@@ -2,10 +2,10 @@ import { type Kind, resourceName } from "../../../shared/api/schema.ts";
 import { ApiError, messageOf, UserError } from "../../../shared/util/errors.ts";
 import { discoverKind } from "../../install/preflight.ts";
 import type { KubernetesClient } from "../../kubernetes/client.ts";
-import type { Reader } from "./cluster.ts";
+import type { ReadOnlyApi } from "./cluster.ts";
 
-/** Rights are checked before existence, and nobody should need the right to read a kind that the cluster lacks. */
-export function readerOf(client: KubernetesClient): Reader {
+/** Permissions are checked before existence, and nobody should need permission to read a kind that the cluster lacks. */
+export function readerOf(client: KubernetesClient): ReadOnlyApi {
   const explained =
     (kind: Kind) =>
     async (error: unknown): Promise<never> => {
@@ -18,8 +18,8 @@ export function readerOf(client: KubernetesClient): Reader {
           "ResourceMissing",
           `The cluster does not serve ${resourceName(kind)}. Install its CRD.`,
         );
-      const cause = error.message.replace(/\. Grant that right;.*/, "");
-      throw new ApiError(403, error.reason, `${cause}. Grant that right; diff needs only get and list.`);
+      const cause = error.message.replace(/\. Grant that permission;.*/, "");
+      throw new ApiError(403, error.reason, `${cause}. Grant that permission; diff needs only get and list.`);
     };
   return {
     get: (kind, ...rest) => client.get(kind, ...rest).catch(explained(kind)),

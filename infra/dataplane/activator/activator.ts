@@ -118,7 +118,7 @@ export class Activator {
       log,
       signal,
     });
-    this.#listed = Promise.all([this.roster.follower, ...inventory].map((follower) => follower.listed));
+    this.#listed = Promise.all([this.roster.reflector, ...inventory].map((reflector) => reflector.listed));
   }
 
   get id(): string {

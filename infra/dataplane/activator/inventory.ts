@@ -4,7 +4,7 @@ import { Revision } from "../../../shared/api/serving.ts";
 import type { Change } from "../../../shared/events/triggers.ts";
 import { withoutNulls } from "../../../shared/util/json.ts";
 import type { Log } from "../../../shared/util/log.ts";
-import { Follower } from "../../kubernetes/reflector.ts";
+import { Reflector } from "../../kubernetes/reflector.ts";
 import type { Watchable } from "../../kubernetes/watchable.ts";
 import type { Dispatcher } from "./dispatcher.ts";
 import { podFacts, revisionFacts, revisionKey, revisionKeyOfPod } from "./facts.ts";
@@ -14,7 +14,7 @@ export function followInventory(
   source: Watchable,
   dispatcher: Dispatcher,
   { onPods, ...options }: { onPods(key: string): void; log: Log; signal: AbortSignal },
-): Follower[] {
+): Reflector[] {
   const onRevision = ({ before, after }: Change): void => {
     const key = revisionKey((after ?? before)?.metadata ?? {});
     const revision = Revision.schema.safeParse(withoutNulls(after)).data;
@@ -29,7 +29,7 @@ export function followInventory(
     onPods(present ?? former ?? "");
   };
   return [
-    new Follower(source, { kind: Revision, whole: true }, { ...options, onChange: onRevision }),
-    new Follower(source, { kind: Pod, label: LABEL.revisionUid, whole: true }, { ...options, onChange: onPod }),
+    new Reflector(source, { kind: Revision, whole: true }, { ...options, onChange: onRevision }),
+    new Reflector(source, { kind: Pod, label: LABEL.revisionUid, whole: true }, { ...options, onChange: onPod }),
   ];
 }

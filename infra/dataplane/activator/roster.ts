@@ -4,7 +4,7 @@ import type { ClusterApi } from "../../../shared/ports/cluster.ts";
 import { ApiError } from "../../../shared/util/errors.ts";
 import { sameJson } from "../../../shared/util/json.ts";
 import type { Log } from "../../../shared/util/log.ts";
-import { Follower } from "../../kubernetes/reflector.ts";
+import { Reflector } from "../../kubernetes/reflector.ts";
 import type { Watchable } from "../../kubernetes/watchable.ts";
 import { idOf, type Member, membersIn, subsetsFor } from "./members.ts";
 
@@ -20,7 +20,7 @@ export interface RosterOptions {
  * is terminating must stay known to the others for as long as it has requests on a pod.
  */
 export class Roster {
-  readonly follower: Follower;
+  readonly reflector: Reflector;
   /** Undefined while the Endpoints do not exist, which tells knap that there is to be no activator. */
   members: Member[] | undefined;
   /** The UID of the Endpoints, which only those who may read the list know. */
@@ -29,7 +29,7 @@ export class Roster {
 
   constructor({ api, onChange, log, signal }: RosterOptions) {
     this.#api = api;
-    this.follower = new Follower(
+    this.reflector = new Reflector(
       api,
       { kind: Endpoints, namespace: SYSTEM_NAMESPACE, whole: true },
       {

@@ -12,7 +12,7 @@ import {
 } from "../../../shared/api/gateway-probe.ts";
 import { Ingress } from "../../../shared/api/internal.ts";
 import { CoreService, Endpoints } from "../../../shared/api/kubernetes.ts";
-import { may, type Right } from "../../../shared/api/permissions.ts";
+import { may, type Permission } from "../../../shared/api/permissions.ts";
 import { sitesOf } from "../../../shared/api/sites.ts";
 import type { Change } from "../../../shared/events/triggers.ts";
 import type { ClusterApi } from "../../../shared/ports/cluster.ts";
@@ -20,12 +20,12 @@ import { gist } from "../../../shared/reconcile/pass.ts";
 import { ApiError, messageOf } from "../../../shared/util/errors.ts";
 import { withoutNulls } from "../../../shared/util/json.ts";
 import type { Log } from "../../../shared/util/log.ts";
-import { Follower } from "../../kubernetes/reflector.ts";
+import { Reflector } from "../../kubernetes/reflector.ts";
 import type { Watchable } from "../../kubernetes/watchable.ts";
 import { type GatewayPod, podsAt, titleOf } from "./addresses.ts";
 import { type ProbeRequest, probePod } from "./request.ts";
 
-export const PROBER_RIGHTS: Right[] = [
+export const PROBER_PERMISSIONS: Permission[] = [
   may(Ingress, "list", "watch"),
   { kind: Ingress, verbs: ["update"], subresource: "status" },
   ...[Gateway, CoreService, Endpoints].map((kind) => may(kind, "get")),
@@ -63,7 +63,7 @@ export class Prober {
     setMaxListeners(0, signal);
     const onChange = (change: Change): void => this.#observe(change);
     const remembers = ({ metadata }: Ingress): boolean => this.#waiting.has(metadata.uid);
-    this.stopped = new Follower(api, { kind: Ingress, whole: true }, { onChange, remembers, log, signal }).stopped;
+    this.stopped = new Reflector(api, { kind: Ingress, whole: true }, { onChange, remembers, log, signal }).stopped;
   }
 
   #observe({ before, after }: Change): void {

@@ -36,7 +36,7 @@ export interface MemoryClusterOptions {
 
 /**
  * A simulated API server: versions and conflicts, generations, the status subresource, finalizers,
- * garbage collection and watches. It has no schemas, rights or namespaces.
+ * garbage collection and watches. It has no schemas, permissions or namespaces.
  */
 export class MemoryCluster implements ClusterApi, Watchable {
   /** The latest changes, oldest first. */

@@ -3,7 +3,7 @@ import { setTimeout as sleep } from "node:timers/promises";
 import type { Kind } from "../../../shared/api/schema.ts";
 import { ApiError, messageOf } from "../../../shared/util/errors.ts";
 import type { Log } from "../../../shared/util/log.ts";
-import { Follower } from "../../kubernetes/reflector.ts";
+import { Reflector } from "../../kubernetes/reflector.ts";
 import type { Watchable } from "../../kubernetes/watchable.ts";
 
 /** Stands in for a part of Kubernetes that is not running. */
@@ -37,8 +37,8 @@ export function runSimulators(source: Watchable, simulators: Simulator[], log: L
       due = true;
       loop ??= drain();
     };
-    const followers = watches.map((kind) => new Follower(source, { kind }, { onChange, log, signal }));
-    return () => Promise.all([loop, ...followers.map(({ stopped }) => stopped)]);
+    const reflectors = watches.map((kind) => new Reflector(source, { kind }, { onChange, log, signal }));
+    return () => Promise.all([loop, ...reflectors.map(({ stopped }) => stopped)]);
   });
   return async () => {
     stopping.abort();

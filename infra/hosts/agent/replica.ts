@@ -2,7 +2,7 @@ import { once } from "node:events";
 import { RECONCILERS } from "../../../shared/api/kinds.ts";
 import { Endpoints, Pod } from "../../../shared/api/kubernetes.ts";
 import { SYSTEM_NAMESPACE } from "../../../shared/api/names.ts";
-import { may, mayWatch, type Right } from "../../../shared/api/permissions.ts";
+import { may, mayWatch, type Permission } from "../../../shared/api/permissions.ts";
 import { Revision } from "../../../shared/api/serving.ts";
 import { insideAgent, type Profile, runs } from "../../../shared/config/profile.ts";
 import { messageFor } from "../../../shared/events/message.ts";
@@ -10,10 +10,10 @@ import { triggersFor } from "../../../shared/events/triggers.ts";
 import type { ClusterApi } from "../../../shared/ports/cluster.ts";
 import type { Log } from "../../../shared/util/log.ts";
 import { Activator, type ActivatorOptions } from "../../dataplane/activator/activator.ts";
-import { PROBER_RIGHTS, Prober } from "../../dataplane/prober/prober.ts";
-import { Election, LEASE_RIGHT } from "../../kubernetes/lease.ts";
+import { PROBER_PERMISSIONS, Prober } from "../../dataplane/prober/prober.ts";
+import { Election, LEASE_PERMISSION } from "../../kubernetes/lease.ts";
 import type { Watchable } from "../../kubernetes/watchable.ts";
-import { DEAD_LETTERS_RIGHT } from "../../runtime/dead-letters/record.ts";
+import { DEAD_LETTERS_PERMISSION } from "../../runtime/dead-letters/record.ts";
 import { type Engine, type EngineOptions, startEngine } from "../engine.ts";
 
 export interface ReplicaOptions {
@@ -36,17 +36,17 @@ export interface Replica {
   stop(withinMs: number, expectsSuccessor?: () => Promise<boolean>): Promise<void>;
 }
 
-export function replicaRights(profile: Profile, functions: EngineOptions["functions"]): Right[] {
-  if (profile.dataPlane === "knative") return [LEASE_RIGHT];
+export function replicaPermissions(profile: Profile, functions: EngineOptions["functions"]): Permission[] {
+  if (profile.dataPlane === "knative") return [LEASE_PERMISSION];
   const hosted = RECONCILERS.filter(([name]) => runs(insideAgent(profile), name));
   return [
-    LEASE_RIGHT,
-    DEAD_LETTERS_RIGHT,
-    ...PROBER_RIGHTS,
+    LEASE_PERMISSION,
+    DEAD_LETTERS_PERMISSION,
+    ...PROBER_PERMISSIONS,
     ...mayWatch([...triggersFor(profile.inAgent), { kind: Revision }, { kind: Pod }]),
     may(Revision, "get"),
     { ...may(Endpoints, "get", "update"), namespace: SYSTEM_NAMESPACE },
-    ...hosted.flatMap(([name]) => functions[name]?.rights ?? []),
+    ...hosted.flatMap(([name]) => functions[name]?.permissions ?? []),
   ];
 }
 

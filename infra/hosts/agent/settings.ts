@@ -1,8 +1,8 @@
 import { z } from "zod";
-import type { Right } from "../../../shared/api/permissions.ts";
-import { AUDIT_RIGHTS } from "../../../shared/events/audit.ts";
+import type { Permission } from "../../../shared/api/permissions.ts";
+import { AUDIT_PERMISSIONS } from "../../../shared/events/audit.ts";
 import { clusterName } from "../../../shared/events/message.ts";
-import { RELAY_RIGHTS } from "../../runtime/relay/relay.ts";
+import { RELAY_PERMISSIONS } from "../../runtime/relay/relay.ts";
 
 export const AGENT_NAME = "knap-agent";
 export const STATUS_PORT = 9090;
@@ -29,6 +29,12 @@ export const agentSettings = z.object({
 export type AgentSettings = z.infer<typeof agentSettings>;
 
 /** What the agent needs in order to tell the cloud of changes. */
-export function relayingRights({ watch, audit_webhook }: { watch: boolean; audit_webhook: boolean }): Right[] {
-  return [...(watch ? RELAY_RIGHTS : []), ...(audit_webhook ? AUDIT_RIGHTS : [])];
+export function relayingPermissions({
+  watch,
+  audit_webhook,
+}: {
+  watch: boolean;
+  audit_webhook: boolean;
+}): Permission[] {
+  return [...(watch ? RELAY_PERMISSIONS : []), ...(audit_webhook ? AUDIT_PERMISSIONS : [])];
 }

@@ -31,10 +31,10 @@ export const deployment = z.object({
     }),
   ),
 });
-export type Deployment = z.infer<typeof deployment>;
+export type CloudDeployment = z.infer<typeof deployment>;
 
 /** No cluster is contacted, and no secret read, until a message for it arrives. */
-export function clustersOf({ clusters, kubeconfig_secret }: Deployment, google: GoogleApi): Map<string, Cluster> {
+export function clustersOf({ clusters, kubeconfig_secret }: CloudDeployment, google: GoogleApi): Map<string, Cluster> {
   const registry = new HttpImageRegistry({
     // Only Google's own registries ever see the function's token, and it opens only what the operator has granted.
     ambientCredential: async (host) =>

@@ -15,7 +15,7 @@ import { REQUESTS_PER_CLUSTER, withinBulkhead, withinMemory } from "../../runtim
 import type { Catalog } from "../../runtime/catalog.ts";
 import { SPEAKS_FOR_ANOTHER } from "../../runtime/dead-letters/letter.ts";
 import { receive } from "../../runtime/queue/push.ts";
-import type { Deployment } from "./deployment.ts";
+import type { CloudDeployment } from "./deployment.ts";
 
 export interface CloudHost {
   clusters: ReadonlyMap<string, Cluster>;
@@ -26,7 +26,7 @@ export interface CloudHost {
 /** Takes the messages of one cluster's subscription. */
 type Subscriber = (payload: unknown) => Promise<void>;
 
-export function cloudHandlers(catalog: Catalog, deployment: Deployment, host: CloudHost): Record<string, Handler> {
+export function cloudHandlers(catalog: Catalog, deployment: CloudDeployment, host: CloudHost): Record<string, Handler> {
   const queued = Object.values(catalog.functions)
     .map(withinMemory)
     .map((target) => [target.name, pushHandler(host, (name, cluster) => queueSubscriber(host, target, name, cluster))]);
@@ -113,7 +113,7 @@ function auditSubscriber(
 }
 
 /** Admission is public, and an API server sends no credentials, so its path is /SECRET/CLUSTER/STAGE. */
-function behindSecretPath({ clusters }: Deployment, admit: Handler): Handler {
+function behindSecretPath({ clusters }: CloudDeployment, admit: Handler): Handler {
   return async (path, body) => {
     const [secret = "", cluster = ""] = path.split("/").slice(-3);
     const expected = ownField(clusters, cluster)?.admission_secret_sha256;

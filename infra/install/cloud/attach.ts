@@ -13,9 +13,9 @@ import { profileNamed } from "../../hosts/environment.ts";
 import { KubernetesClient } from "../../kubernetes/client.ts";
 import type { Catalog } from "../../runtime/catalog.ts";
 import { installActivatorService } from "../activator.ts";
-import { AUDIT_SECRET, agentParts, newAuditSecret } from "../agent.ts";
-import { liveSettings, requireFitCluster } from "../compatibility.ts";
-import { baseParts, installParts, isInstalledByKnap, type Report } from "../install.ts";
+import { AUDIT_SECRET, agentManifests, newAuditSecret } from "../agent.ts";
+import { liveSettings, requireCompatibleCluster } from "../compatibility.ts";
+import { baseParts, type InstallReporter, installManifests, isInstalledByKnap } from "../install.ts";
 import { ValidatingWebhooks } from "../kinds.ts";
 import { requireNoRunner } from "../run-lease.ts";
 import { attached } from "../uninstall.ts";
@@ -29,10 +29,10 @@ const TERRAFORM_KEYS = "knap.dev/terraform-keys";
 export interface AttachOptions {
   catalog: Catalog;
   google: GoogleApi;
-  report: Report;
+  report: InstallReporter;
   /** For an admission endpoint whose certificate is not publicly signed. */
   certificate?: string;
-  /** New rights in Google Cloud can take minutes to hold. */
+  /** New permissions in Google Cloud can take minutes to hold. */
   admissionWithinMs: number;
 }
 
@@ -44,13 +44,13 @@ export async function attach(attachment: Attachment, options: AttachOptions): Pr
   const client = new KubernetesClient(config);
 
   await requireNoRunner(client);
-  await installParts(client, baseParts(attachment.config), report);
+  await installManifests(client, baseParts(attachment.config), report);
   await dropFormerEntries(client, attachment.config);
   const profile = profileNamed(attachment.profile);
-  await requireFitCluster(client, profile);
+  await requireCompatibleCluster(client, profile);
   const { knap } = await liveSettings(client);
   const identities = identitiesFor(catalog, attachment, knap);
-  await installParts(client, identities.flatMap(({ parts }) => parts).map(attached), report);
+  await installManifests(client, identities.flatMap(({ parts }) => parts).map(attached), report);
   const { cluster } = config;
   for (const { kubeconfig } of identities) {
     if (!kubeconfig) continue;
@@ -73,8 +73,8 @@ export async function attach(attachment: Attachment, options: AttachOptions): Pr
   const lacksAuditSecret =
     attachment.agent.audit_webhook && !(await client.get(Secret, SYSTEM_NAMESPACE, AUDIT_SECRET));
   if (profile.dataPlane === "knap") await installActivatorService(client, report);
-  const agent = agentParts(attachment, readFileSync(attachment.agent.bundle), catalog, knap).map(attached);
-  await installParts(client, [...(lacksAuditSecret ? [await newAuditSecret()] : []), ...agent], report);
+  const agent = agentManifests(attachment, readFileSync(attachment.agent.bundle), catalog, knap).map(attached);
+  await installManifests(client, [...(lacksAuditSecret ? [await newAuditSecret()] : []), ...agent], report);
 }
 
 /** Removes the entries that an earlier apply set and this one does not. Entries added by hand stay. */

@@ -3,7 +3,7 @@ import { readFileSync } from "node:fs";
 import type { Cluster } from "@kubernetes/client-node";
 import { Secret } from "../../../shared/api/kubernetes.ts";
 import { SYSTEM_NAMESPACE } from "../../../shared/api/names.ts";
-import type { Right } from "../../../shared/api/permissions.ts";
+import type { Permission } from "../../../shared/api/permissions.ts";
 import type { KnapSettings } from "../../../shared/config/knap.ts";
 import { outsideAgent } from "../../../shared/config/profile.ts";
 import type { ClusterApi } from "../../../shared/ports/cluster.ts";
@@ -11,9 +11,9 @@ import { UserError } from "../../../shared/util/errors.ts";
 import { profileNamed } from "../../hosts/environment.ts";
 import { kubeconfigText } from "../../kubernetes/kubeconfig.ts";
 import { poll } from "../../platform/poll.ts";
-import { type Catalog, rightsByFunction } from "../../runtime/catalog.ts";
-import type { Part } from "../kinds.ts";
-import { accountParts, roleParts } from "../rbac.ts";
+import { type Catalog, permissionsByFunction } from "../../runtime/catalog.ts";
+import type { Manifest } from "../kinds.ts";
+import { accountManifests, roleManifests } from "../rbac.ts";
 import type { Attachment } from "./attachment.ts";
 
 const TOKEN_WITHIN_MS = 60_000;
@@ -21,7 +21,7 @@ const TOKEN_WITHIN_MS = 60_000;
 export interface Identity {
   /** What the API server calls the function. */
   usernames: string[];
-  parts: Part[];
+  parts: Manifest[];
   /** For a function that signs in with a ServiceAccount's token: that account, and where its kubeconfig goes. */
   kubeconfig?: { account: string; secret: string };
 }
@@ -33,7 +33,7 @@ export function identitiesFor(
 ): Identity[] {
   // Only GKE has an audit log in the cloud.
   const dispensable: string[] = ["audit", ...outsideAgent(profileNamed(profile)).elsewhere];
-  return rightsByFunction(catalog, switches).flatMap(([name, rights]) => {
+  return permissionsByFunction(catalog, switches).flatMap(([name, permissions]) => {
     const given = identities[name];
     if (!given && dispensable.includes(name)) return [];
     if (!given)
@@ -41,17 +41,17 @@ export function identitiesFor(
         `KNAP_ATTACHMENT has no identity for the ${name} function. Use the Terraform module of this version of knap.`,
       );
     return "users" in given
-      ? googleIdentity(`knap-${name}`, rights, given.users)
-      : tokenIdentity(`knap-${name}`, rights, given.secret);
+      ? googleIdentity(`knap-${name}`, permissions, given.users)
+      : tokenIdentity(`knap-${name}`, permissions, given.secret);
   });
 }
 
-function googleIdentity(role: string, rights: readonly Right[], usernames: string[]): Identity {
+function googleIdentity(role: string, permissions: readonly Permission[], usernames: string[]): Identity {
   const subjects = usernames.map((name) => ({ apiGroup: "rbac.authorization.k8s.io", kind: "User", name }));
-  return { usernames, parts: roleParts(role, rights, subjects) };
+  return { usernames, parts: roleManifests(role, permissions, subjects) };
 }
 
-function tokenIdentity(account: string, rights: readonly Right[], secret: string): Identity {
+function tokenIdentity(account: string, permissions: readonly Permission[], secret: string): Identity {
   const metadata = {
     namespace: SYSTEM_NAMESPACE,
     name: account,
@@ -60,7 +60,7 @@ function tokenIdentity(account: string, rights: readonly Right[], secret: string
   return {
     usernames: [`system:serviceaccount:${SYSTEM_NAMESPACE}:${account}`],
     parts: [
-      ...accountParts(account, rights),
+      ...accountManifests(account, permissions),
       { kind: Secret, object: { metadata, type: "kubernetes.io/service-account-token" } },
     ],
     kubeconfig: { account, secret },

@@ -10,7 +10,7 @@ const CLOUD_FUNCTIONS = QUEUED_FUNCTION_NAMES.filter((name) =>
   PROFILES.some((profile) => runs(outsideAgent(profile), name)),
 );
 
-/** The contents of terraform/generated.json: all that Terraform knows of knap's kinds, triggers and rights. */
+/** The contents of terraform/generated.json: all that Terraform knows of knap's kinds, triggers and permissions. */
 export function terraformTables({ functions }: Catalog): object {
   const describe = (
     name: string,

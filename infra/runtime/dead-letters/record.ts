@@ -2,7 +2,7 @@
 import { z } from "zod";
 import { ConfigMap } from "../../../shared/api/kubernetes.ts";
 import { SYSTEM_NAMESPACE } from "../../../shared/api/names.ts";
-import type { Right } from "../../../shared/api/permissions.ts";
+import type { Permission } from "../../../shared/api/permissions.ts";
 import type { ClusterApi } from "../../../shared/ports/cluster.ts";
 import { ApiError, UserError } from "../../../shared/util/errors.ts";
 import { sameJson } from "../../../shared/util/json.ts";
@@ -11,7 +11,11 @@ import { parseJson } from "../../../shared/util/text/json.ts";
 export const DEAD_LETTERS_NAME = "knap-dead-letters";
 export const DEAD_LETTERS_METADATA = { namespace: SYSTEM_NAMESPACE, name: DEAD_LETTERS_NAME };
 /** By name, since the agent must not be able to change the settings or its own code. */
-export const DEAD_LETTERS_RIGHT: Right = { kind: ConfigMap, verbs: ["get", "update"], ...DEAD_LETTERS_METADATA };
+export const DEAD_LETTERS_PERMISSION: Permission = {
+  kind: ConfigMap,
+  verbs: ["get", "update"],
+  ...DEAD_LETTERS_METADATA,
+};
 
 export const LETTERS_KEPT = 200;
 const BYTES_KEPT = 512 * 1024;

@@ -1,4 +1,4 @@
-import { mayWatch, type Right } from "../../../shared/api/permissions.ts";
+import { mayWatch, type Permission } from "../../../shared/api/permissions.ts";
 import { resourceName } from "../../../shared/api/schema.ts";
 import { type Profile, runs, standalone } from "../../../shared/config/profile.ts";
 import type { Key } from "../../../shared/events/keys.ts";
@@ -6,14 +6,14 @@ import { messageFor } from "../../../shared/events/message.ts";
 import type { Queue } from "../../../shared/events/queue.ts";
 import { type Change, keysFor, TRIGGERS, type Trigger } from "../../../shared/events/triggers.ts";
 import type { Log } from "../../../shared/util/log.ts";
-import { Follower } from "../../kubernetes/reflector.ts";
+import { Reflector } from "../../kubernetes/reflector.ts";
 import type { Watchable } from "../../kubernetes/watchable.ts";
 import { Pacer } from "./pacer.ts";
 import { Traces } from "./traces.ts";
 
 const RESEND_MS = 1000;
 
-export const RELAY_RIGHTS: Right[] = mayWatch(TRIGGERS);
+export const RELAY_PERMISSIONS: Permission[] = mayWatch(TRIGGERS);
 
 export interface RelayOptions {
   cluster: string;
@@ -63,17 +63,17 @@ export async function startRelay({
     await send(existing ? pacer.found(trigger, change) : pacer.changed(trigger, change, sendHeld), !existing);
   }
 
-  const followers = triggers.map(
+  const reflectors = triggers.map(
     (trigger) =>
-      new Follower(source, trigger, {
+      new Reflector(source, trigger, {
         log,
         signal,
         remembers: (object) => keysFor(trigger, { before: object, after: object }).length > 0,
         onChange: (change, existing) => relay(trigger, change, existing),
       }),
   );
-  await Promise.all(followers.map(({ started }) => started));
-  return { stopped: Promise.all(followers.map(({ stopped }) => stopped)) };
+  await Promise.all(reflectors.map(({ started }) => started));
+  return { stopped: Promise.all(reflectors.map(({ stopped }) => stopped)) };
 }
 
 function causeOf({ kind }: Trigger, { before, after }: Change, existing: boolean): string {

@@ -4,7 +4,7 @@ import { ANNOTATION } from "../../api/metadata.ts";
 import { groupOf, type Kind } from "../../api/schema.ts";
 import { Configuration, Revision, Route, Service } from "../../api/serving.ts";
 import { ownField, type StringMap } from "../../util/json.ts";
-import { Place, type Remark } from "./place.ts";
+import { type Remark, SourceField } from "./source-field.ts";
 import {
   CONFIGURATION_FIELDS,
   type Converted,
@@ -24,7 +24,7 @@ export interface Conversion {
 const GROUP = groupOf(Service);
 const OLD_VERSIONS = [`${GROUP}/v1alpha1`, `${GROUP}/v1beta1`];
 
-const CONVERTERS: [Kind, (spec: Place) => Converted][] = [
+const CONVERTERS: [Kind, (spec: SourceField) => Converted][] = [
   [Service, convertService],
   [Configuration, convertConfiguration],
   [Revision, convertRevision],
@@ -36,7 +36,7 @@ const MODES = { runLatest: runLatestTraffic, pinned: pinnedTraffic, release: rel
 
 export function convert(object: Fields): Conversion {
   const remarks: Remark[] = [];
-  const root = new Place(object, remarks);
+  const root = new SourceField(object, remarks);
   const apiVersion = String(object.apiVersion);
   const [kind, convertSpec] = CONVERTERS.find(([{ kind }]) => kind === object.kind) ?? [];
   const current = [Service.apiVersion, kind?.apiVersion].includes(apiVersion);
@@ -60,7 +60,7 @@ export function convert(object: Fields): Conversion {
   return { object: { apiVersion: kind.apiVersion, kind: kind.kind, metadata, spec }, remarks };
 }
 
-function annotated(metadata: Place, added: StringMap): Fields {
+function annotated(metadata: SourceField, added: StringMap): Fields {
   if (Object.keys(added).length === 0) return metadata.fields();
   const place = metadata.at("annotations");
   const existing = place.fields();
@@ -70,13 +70,13 @@ function annotated(metadata: Place, added: StringMap): Fields {
   return { ...metadata.fields(), annotations: { ...existing, ...added } };
 }
 
-function convertRoute(spec: Place): Converted {
+function convertRoute(spec: SourceField): Converted {
   spec.keep([], ["generation", "traffic"]);
   dropGeneration(spec);
   return { spec: convertTraffic(spec) };
 }
 
-function convertService(spec: Place): Converted {
+function convertService(spec: SourceField): Converted {
   const modeNames = [...Object.keys(MODES), "manual"];
   const [name, ...rivals] = modeNames.filter((mode) => spec.at(mode).present);
   const inline = [...CONFIGURATION_FIELDS, "traffic"];

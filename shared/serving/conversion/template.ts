@@ -3,8 +3,8 @@
 import { podSpec } from "../../api/pod.ts";
 import type { StringMap } from "../../util/json.ts";
 import { BUILD } from "../builds.ts";
-import type { Place } from "./place.ts";
 import { yamlText } from "./print.ts";
+import type { SourceField } from "./source-field.ts";
 import { type Fields, meaningOf } from "./verbatim.ts";
 
 /** A v1 spec, and the annotations that stand for what it has no field for. */
@@ -20,12 +20,12 @@ const REVISION_FIELDS = [...Object.keys(podSpec.shape), "containerConcurrency", 
 const BUILD_REFERENCES = ["buildName", "buildRef"];
 const OLD_REVISION_FIELDS = ["generation", "servingState", "concurrencyModel", "container", ...BUILD_REFERENCES];
 
-export function dropGeneration(spec: Place): void {
+export function dropGeneration(spec: SourceField): void {
   spec.at("generation").drop("the API server counts generations");
 }
 
 /** `siblings` are the fields beside a Configuration's own that the caller deals with. */
-export function convertConfiguration(spec: Place, siblings: string[] = []): Converted {
+export function convertConfiguration(spec: SourceField, siblings: string[] = []): Converted {
   spec.keep([], [...CONFIGURATION_FIELDS, ...siblings]);
   dropGeneration(spec);
   const [old, current] = [spec.at("revisionTemplate"), spec.at("template")];
@@ -41,7 +41,7 @@ export function convertConfiguration(spec: Place, siblings: string[] = []): Conv
   };
 }
 
-function buildAnnotation(build: Place): StringMap {
+function buildAnnotation(build: SourceField): StringMap {
   if (!build.present) return {};
   const given = build.fields();
   // Before a build could be of any kind, the field held the spec of a Knative Build.
@@ -58,7 +58,7 @@ function buildAnnotation(build: Place): StringMap {
   return { [BUILD.annotation]: yamlText(object) };
 }
 
-export function convertRevision(spec: Place): Converted {
+export function convertRevision(spec: SourceField): Converted {
   const kept = spec.keep(REVISION_FIELDS, OLD_REVISION_FIELDS);
   dropGeneration(spec);
   const state = spec.at("servingState");
@@ -73,14 +73,14 @@ export function convertRevision(spec: Place): Converted {
   return { spec: { ...kept, ...concurrencyOf(spec), ...containersOf(spec) } };
 }
 
-function containersOf(spec: Place): Fields {
+function containersOf(spec: SourceField): Fields {
   const [one, many] = [spec.at("container"), spec.at("containers").items()];
   if (one.present && many.length > 0) one.refuse("cannot stand beside containers; keep one");
   if (!one.present && many.length === 0) spec.refuse("needs container or containers");
   return one.present ? { containers: [one.fields()] } : {};
 }
 
-function concurrencyOf(spec: Place): Fields {
+function concurrencyOf(spec: SourceField): Fields {
   const model = spec.at("concurrencyModel");
   const limit = meaningOf(spec.at("containerConcurrency").value);
   if (!model.present || model.value === "") return {};

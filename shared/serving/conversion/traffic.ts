@@ -1,16 +1,16 @@
 // The old ways to share out requests.
-import type { Place } from "./place.ts";
+import type { SourceField } from "./source-field.ts";
 import { type Fields, meaningOf } from "./verbatim.ts";
 
 const TARGET_FIELDS = ["tag", "revisionName", "configurationName", "latestRevision", "percent", "url"];
 
 /** The field `traffic`, if the spec has one. */
-export function convertTraffic(spec: Place): Fields {
+export function convertTraffic(spec: SourceField): Fields {
   const traffic = spec.at("traffic");
   return traffic.present ? { traffic: traffic.items().map(convertTarget) } : {};
 }
 
-function convertTarget(target: Place): Fields {
+function convertTarget(target: SourceField): Fields {
   const kept = target.keep(TARGET_FIELDS, ["name"]);
   const name = target.at("name");
   if (!name.present || name.value === "") return kept;
@@ -18,17 +18,17 @@ function convertTarget(target: Place): Fields {
   return { ...kept, tag: name.value };
 }
 
-export function runLatestTraffic(runLatest: Place): Fields[] {
+export function runLatestTraffic(runLatest: SourceField): Fields[] {
   runLatest.keep([], ["configuration"]);
   return [{ latestRevision: true, percent: 100 }];
 }
 
-export function pinnedTraffic(pinned: Place): Fields[] {
+export function pinnedTraffic(pinned: SourceField): Fields[] {
   pinned.keep([], ["configuration", "revisionName"]);
   return [{ revisionName: revisionNameAt(pinned.at("revisionName")), percent: 100 }];
 }
 
-export function releaseTraffic(release: Place): Fields[] {
+export function releaseTraffic(release: SourceField): Fields[] {
   release.keep([], ["configuration", "revisions", "rolloutPercent"]);
   const revisions = release.at("revisions");
   const count = Array.isArray(revisions.value) ? revisions.value.length : 0;
@@ -45,7 +45,7 @@ export function releaseTraffic(release: Place): Fields[] {
   return [...targets, { tag: "latest", latestRevision: true, percent: 0 }];
 }
 
-function rolloutPercentAt(place: Place, hasCandidate: boolean): number {
+function rolloutPercentAt(place: SourceField, hasCandidate: boolean): number {
   const percent = meaningOf(place.value) ?? 0;
   if (typeof percent !== "number" || !Number.isInteger(percent) || percent < 0 || percent > 99) {
     place.refuse("must be a whole number from 0 to 99, without quotes");
@@ -55,7 +55,7 @@ function rolloutPercentAt(place: Place, hasCandidate: boolean): number {
   return percent;
 }
 
-function revisionNameAt(place: Place): unknown {
+function revisionNameAt(place: SourceField): unknown {
   if (typeof place.value !== "string" || !/^[a-z0-9]/.test(place.value)) place.refuse("must name a Revision");
   return place.value;
 }

@@ -2,7 +2,7 @@
 import { z } from "zod";
 import { fieldPath, type Problem, problem } from "../../api/problems.ts";
 import { isRecord, ownField } from "../../util/json.ts";
-import type { Path } from "../conversion/place.ts";
+import type { Path } from "../conversion/source-field.ts";
 
 const schemas = new Map<z.ZodType, unknown>();
 

@@ -1,6 +1,6 @@
 import { setMaxListeners } from "node:events";
 import { catalog } from "../../../functions/catalog.ts";
-import { runnerRights } from "../../../infra/cli/commands/run/runner.ts";
+import { runnerPermissions } from "../../../infra/cli/commands/run/runner.ts";
 import { type ControlPlane, startControlPlane } from "../../../infra/cli/commands/sandbox/control-plane.ts";
 import type { Programs } from "../../../infra/cli/commands/sandbox/programs.ts";
 import { install } from "../../../infra/install/install.ts";
@@ -48,7 +48,7 @@ export async function onNewCluster<T>(
       if (upstream) await kubectl("apply --server-side -f -", manifestsIn(upstream, BASE_MANIFESTS));
       await install(
         api,
-        () => runnerRights(catalog),
+        () => runnerPermissions(catalog),
         () => {},
       );
       await kubectl("wait --for=condition=Established crd --all");

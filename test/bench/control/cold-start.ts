@@ -7,7 +7,7 @@ import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { fileURLToPath } from "node:url";
 import { encode } from "../../../infra/google/pubsub.ts";
-import type { Deployment } from "../../../infra/hosts/function/deployment.ts";
+import type { CloudDeployment } from "../../../infra/hosts/function/deployment.ts";
 import type { Bundles } from "../../../infra/install/cloud/bundle.ts";
 import { KubernetesClient } from "../../../infra/kubernetes/client.ts";
 import { loadKubeconfig } from "../../../infra/kubernetes/kubeconfig.ts";
@@ -116,7 +116,7 @@ async function writeSources(directory: string): Promise<{ knap: string; empty: s
   return { knap, empty };
 }
 
-function deploymentFor(server: string): Deployment {
+function deploymentFor(server: string): CloudDeployment {
   const queues = "projects/bench/locations/bench/queues";
   return {
     version: 1,

@@ -6,8 +6,8 @@ import { GoogleApi } from "../../../infra/google/api.ts";
 import { GoogleQueue } from "../../../infra/google/queue.ts";
 import { Uplink } from "../../../infra/google/uplink.ts";
 import { cloudHandlers } from "../../../infra/hosts/function/google.ts";
-import { installPart } from "../../../infra/install/install.ts";
-import { unregisterWebhooks, webhookParts } from "../../../infra/install/webhooks.ts";
+import { installManifest } from "../../../infra/install/install.ts";
+import { unregisterWebhooks, webhookManifests } from "../../../infra/install/webhooks.ts";
 import { KubernetesClient } from "../../../infra/kubernetes/client.ts";
 import { loadKubeconfig } from "../../../infra/kubernetes/kubeconfig.ts";
 import { createLog } from "../../../infra/platform/log.ts";
@@ -75,7 +75,7 @@ async function startCloud() {
   const delayed = (path, body) => sleep(CALL_MS).then(() => counted("admission", admit)(path, body));
   const { url, certificate } = await serveAdmission(delayed, "127.0.0.1", 0);
   const endpoint = { url: `${url}/${cluster}`, certificate, kinds: catalog.admission.kinds, exempt: [user] };
-  for (const part of webhookParts(endpoint)) await installPart(api, part);
+  for (const part of webhookManifests(endpoint)) await installManifest(api, part);
 
   const stopping = new AbortController();
   void new Uplink({ cluster, profile, topic: QUEUE_NAMES.topic, watch: true, api, log }).lead(stopping.signal);

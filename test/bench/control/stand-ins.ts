@@ -2,7 +2,7 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { nodeDuties, runningStatus } from "../../../infra/fakes/simulated/kubelet.ts";
 import type { KubernetesClient } from "../../../infra/kubernetes/client.ts";
-import { Follower } from "../../../infra/kubernetes/reflector.ts";
+import { Reflector } from "../../../infra/kubernetes/reflector.ts";
 import { conditionOf, isReady } from "../../../shared/api/conditions.ts";
 import { Ingress, PodAutoscaler, ServerlessService } from "../../../shared/api/internal.ts";
 import { Pod } from "../../../shared/api/kubernetes.ts";
@@ -25,7 +25,7 @@ export function follow({ api, log, signal }: Surroundings, scope, act: (object) 
       if (!signal.aborted && !error.stale) log.error({}, `a stand-in failed: ${error.message}`);
     });
   };
-  return new Follower(api, { ...scope, whole: true }, { onChange, remembers: () => false, log, signal }).listed;
+  return new Reflector(api, { ...scope, whole: true }, { onChange, remembers: () => false, log, signal }).listed;
 }
 
 export function kubelet(around: Surroundings): Promise<void> {

@@ -7,18 +7,18 @@ export async function startIamStandIn(functions, hosts: { pubsub: string; tasks:
   const calls = [];
 
   function judge(caller, resource, body) {
-    const rights = functions[caller];
+    const permissions = functions[caller];
     const [, cluster, kind] = /\/topics\/knap_([^_]+)_([^_]+):publish$/.exec(resource) ?? [];
     if (kind) {
       const isItsAgent = caller.startsWith(`agent.${cluster}.`) && kind !== "audit";
-      return (isItsAgent || rights?.publishes_to.includes(kind)) && hosts.pubsub;
+      return (isItsAgent || permissions?.publishes_to.includes(kind)) && hosts.pubsub;
     }
     if (resource.endsWith("/topics/knap_dead-letter:publish"))
-      return rights && rights.trigger !== "admission" && hosts.pubsub;
+      return permissions && permissions.trigger !== "admission" && hosts.pubsub;
     if (resource.endsWith("/tasks")) {
       // The task's URL holds the caller's path, so what it publishes is judged here too.
       const actsAsItself = body.task.httpRequest.oauthToken.serviceAccountEmail.startsWith(`knap-${caller}@`);
-      return rights?.uses_tasks && actsAsItself && hosts.tasks;
+      return permissions?.uses_tasks && actsAsItself && hosts.tasks;
     }
     const readsItsOwn = resource.endsWith(`_${caller}/versions/latest:access`);
     return resource.includes("/secrets/") && (caller === "installer" || readsItsOwn) && hosts.secrets;

@@ -84,8 +84,8 @@ describe("a Configuration that claims a Service", () => {
   });
 });
 
-test("the rights are needed only once a kind is allowed", () => {
-  const needed = (maps) => admission.optionalRights(parseSettings(maps).knap).map(({ kind }) => kind.kind);
+test("the permissions are needed only once a kind is allowed", () => {
+  const needed = (maps) => admission.optionalPermissions(parseSettings(maps).knap).map(({ kind }) => kind.kind);
   expect([needed({}), needed(config)]).toEqual([[], ["SubjectAccessReview", "Service"]]);
 });
 

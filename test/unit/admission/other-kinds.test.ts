@@ -1,6 +1,6 @@
 import { describe, expect, test } from "vitest";
 import { admission } from "../../../functions/admission/function.ts";
-import { webhookParts } from "../../../infra/install/webhooks.ts";
+import { webhookManifests } from "../../../infra/install/webhooks.ts";
 import { accepted, manifest, submit } from "../../support/reviews.ts";
 
 describe("a DomainMapping", () => {
@@ -58,7 +58,7 @@ describe("an internal object", () => {
   });
 
   test("is never held up by an outage", () => {
-    const webhooks = webhookParts({ url: "https://127.0.0.1", kinds: admission.kinds }).flatMap(
+    const webhooks = webhookManifests({ url: "https://127.0.0.1", kinds: admission.kinds }).flatMap(
       ({ object }) => object.webhooks,
     );
     const covering = webhooks.filter(({ rules }) => rules.some(({ apiGroups }) => apiGroups[0].includes(".internal.")));

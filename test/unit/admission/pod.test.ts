@@ -119,7 +119,7 @@ describe("a dry run", () => {
     );
   });
 
-  test("falls back on its own rules without the right to create pods", async () => {
+  test("falls back on its own rules without permission to create pods", async () => {
     expect((await submit(service(), { api: answering(noRight), request })).refusal).toBeUndefined();
     expect((await submit(greedy, { api: answering(noRight), request })).refusal).toContain(
       "spec.containers[0].resources.requests",

@@ -9,7 +9,7 @@ test("large sweeps take turns, and the others do not wait for them", async () =>
     started.push(`${cluster} ${name}`);
     return new Promise((resolve) => finish.push(resolve));
   };
-  const sweep = withinMemory({ name: "sweep", rights: [], run });
+  const sweep = withinMemory({ name: "sweep", permissions: [], run });
   for (const cluster of ["a", "b", "c"]) void sweep.run(cluster, sweepKey("everything"));
   void sweep.run("c", sweepKey("activator-changed"));
   await nextTurn();

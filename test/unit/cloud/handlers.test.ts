@@ -18,11 +18,15 @@ function functions(pass = async (_pass, _key) => {}, queue = new Reply()) {
   const registry = {
     clusters: { east: { admission_secret_sha256: sha256("e") }, west: { admission_secret_sha256: sha256("w") } },
   };
-  const handlers = cloudHandlers({ ...catalog, functions: { route: { name: "route", rights: [], run } } }, registry, {
-    clusters,
-    queue,
-    log,
-  });
+  const handlers = cloudHandlers(
+    { ...catalog, functions: { route: { name: "route", permissions: [], run } } },
+    registry,
+    {
+      clusters,
+      queue,
+      log,
+    },
+  );
   const push = (cluster, name = undefined) => handlers.route(`/clusters/${cluster}`, pushed(message(cluster, name)));
   return { handlers, push, run, queue, log };
 }

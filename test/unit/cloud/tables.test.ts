@@ -3,7 +3,7 @@ import { expect, test } from "vitest";
 import { catalog } from "../../../functions/catalog.ts";
 import { terraformTables } from "../../../infra/install/cloud/tables.ts";
 import { policyRules } from "../../../infra/install/rbac.ts";
-import { rightsByFunction } from "../../../infra/runtime/catalog.ts";
+import { permissionsByFunction } from "../../../infra/runtime/catalog.ts";
 
 const generated = JSON.parse(readFileSync(new URL("../../../terraform/generated.json", import.meta.url), "utf8"));
 
@@ -40,8 +40,8 @@ test.each([
 });
 
 test("no function may touch a Secret, and admission and audit may only read", () => {
-  for (const [name, rights] of rightsByFunction(catalog)) {
-    const rules = policyRules(rights);
+  for (const [name, permissions] of permissionsByFunction(catalog)) {
+    const rules = policyRules(permissions);
     expect(
       rules.flatMap(({ resources }) => resources),
       name,

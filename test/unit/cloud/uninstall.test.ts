@@ -1,7 +1,7 @@
 import { expect, test } from "vitest";
 import { MemoryCluster } from "../../../infra/fakes/memory/cluster.ts";
 import { dropFormerEntries } from "../../../infra/install/cloud/attach.ts";
-import { baseParts, installPart } from "../../../infra/install/install.ts";
+import { baseParts, installManifest } from "../../../infra/install/install.ts";
 import { ClusterRole, CustomResourceDefinition, kindNamed } from "../../../infra/install/kinds.ts";
 import { uninstall } from "../../../infra/install/uninstall.ts";
 import { ConfigMap, Deployment, Namespace, Secret } from "../../../shared/api/kubernetes.ts";
@@ -14,7 +14,7 @@ const ROUTE = { metadata: { namespace: "ns", name: "app", finalizers: ["routes.s
 async function clusterWith(...earlier) {
   const cluster = new MemoryCluster();
   for (const [kind, object] of earlier) cluster.seed(kind, object);
-  for (const part of baseParts()) await installPart(cluster, part);
+  for (const part of baseParts()) await installManifest(cluster, part);
   const names = async (kind) => (await cluster.list(kind, undefined)).map(({ metadata }) => metadata.name);
   return { cluster, names, uninstall: (deleteApplications) => uninstall(cluster, deleteApplications, () => {}) };
 }
@@ -129,7 +129,7 @@ test("settings from Terraform are added to a ConfigMap of knap's, and never to a
     data: { "a.test": "" },
   });
   for (const part of baseParts({ "config-domain": { "b.test": "" }, "config-gc": { ours: "2" } }))
-    await installPart(cluster, part);
+    await installManifest(cluster, part);
   const dataOf = async (name) => (await cluster.get(ConfigMap, "knative-serving", name)).data;
   expect([await dataOf("config-domain"), await dataOf("config-gc")]).toEqual([
     { "a.test": "", "b.test": "" },
@@ -143,7 +143,7 @@ test("an entry that Terraform no longer sets goes, and one added by hand stays",
   await cluster.update(ConfigMap, { ...(await domains()), data: { "hand.test": "" } });
   for (const domain of ["old.test", "new.test"]) {
     const config = { "config-domain": { [domain]: "" } };
-    for (const part of baseParts(config)) await installPart(cluster, part);
+    for (const part of baseParts(config)) await installManifest(cluster, part);
     await dropFormerEntries(cluster, config);
   }
   expect((await domains()).data).toEqual({ "hand.test": "", "new.test": "" });

@@ -1,15 +1,15 @@
 import { describe, expect, test } from "vitest";
 import { catalog } from "../../../functions/catalog.ts";
-import { baseParts, installPart } from "../../../infra/install/install.ts";
+import { baseParts, installManifest } from "../../../infra/install/install.ts";
 import { detach } from "../../../infra/install/uninstall.ts";
-import { webhookParts } from "../../../infra/install/webhooks.ts";
+import { webhookManifests } from "../../../infra/install/webhooks.ts";
 import { KINDS, NAMESPACE, patched, SERVING } from "../../support/objects.ts";
 import { edit, TERMINATING } from "../../support/table.ts";
 import { callsDuring, startAdmittedWorld, writesIn } from "./admitted.ts";
 import { running, sending } from "./world.ts";
 
 const APP = "Service app";
-const WEBHOOKS = webhookParts({ url: "https://127.0.0.1:1/default", kinds: catalog.admission.kinds });
+const WEBHOOKS = webhookManifests({ url: "https://127.0.0.1:1/default", kinds: catalog.admission.kinds });
 
 async function serving() {
   const world = await startAdmittedWorld();
@@ -45,7 +45,7 @@ describe("a GitOps tool is refused, or sees drift for ever", () => {
   test("what was installed stays as it was while knap runs, and installing again changes nothing", async () => {
     const world = await serving();
     const parts = [...baseParts(), ...WEBHOOKS];
-    for (const part of parts) await installPart(world.cluster, part);
+    for (const part of parts) await installManifest(world.cluster, part);
     const read = () =>
       Promise.all(
         parts.map(({ kind, object: { metadata } }) => world.cluster.get(kind, metadata.namespace, metadata.name)),
@@ -53,7 +53,7 @@ describe("a GitOps tool is refused, or sees drift for ever", () => {
     const installed = await read();
     await world.edit(APP, running("hello:2"));
     await world.sweep();
-    for (const part of parts) expect(await installPart(world.cluster, part)).toBe("kept");
+    for (const part of parts) expect(await installManifest(world.cluster, part)).toBe("kept");
     expect(await read()).toEqual(installed);
   });
 });

@@ -1,6 +1,6 @@
 import { describe, expect, test } from "vitest";
-import { SETTLED } from "../../../shared/reconcile/brake.ts";
-import { LEDGER, ledgerOf } from "../../../shared/reconcile/ledger.ts";
+import { WRITE_HISTORY, writeHistoryOf } from "../../../shared/reconcile/write-history.ts";
+import { SETTLED } from "../../../shared/reconcile/write-limiter.ts";
 import { KINDS, NAMESPACE, patched } from "../../support/objects.ts";
 import { edit } from "../../support/table.ts";
 import { callsDuring, writesIn } from "./admitted.ts";
@@ -44,7 +44,7 @@ describe("endless or pointless updates", () => {
     });
     expect(writesIn(calls)).toEqual([]);
     expect(count(world.calls, `dry-run ${DEPLOYMENT}`)).toBe(1);
-    expect(ledgerOf(await world.get("Revision app-00001")).contests).toBeUndefined();
+    expect(writeHistoryOf(await world.get("Revision app-00001")).contests).toBeUndefined();
   });
 
   test("a webhook that answers differently each time is braked and reported, and the Service is Ready", async () => {
@@ -79,7 +79,7 @@ describe("endless or pointless updates", () => {
       await world.edit(APP, { spec: { traffic: [{ revisionName, percent: 100 }] } });
       expect(await world.weights()).toEqual({ [revisionName]: 100 });
     }
-    expect(world.cluster.history.filter(({ object }) => ledgerOf(object)?.contests)).toEqual([]);
+    expect(world.cluster.history.filter(({ object }) => writeHistoryOf(object)?.contests)).toEqual([]);
   });
 
   test("a single hand edit is repaired at once, and shown nowhere", async () => {
@@ -93,11 +93,11 @@ describe("endless or pointless updates", () => {
   test("a damaged ledger holds nothing", async () => {
     const world = await startWorld();
     await world.create(APP, running("hello:1"));
-    const ledger = ledgerOf(await world.get("Revision app-00001"));
+    const ledger = writeHistoryOf(await world.get("Revision app-00001"));
     const subject = DEPLOYMENT.replace(" ", "/");
     const contests = { [subject]: { count: 99, at: 9e15, wish: ledger.wishes[subject] } };
     for (const text of ["{", JSON.stringify({ ...ledger, contests })]) {
-      await world.edit("Revision app-00001", { status: { annotations: { [LEDGER]: text } } });
+      await world.edit("Revision app-00001", { status: { annotations: { [WRITE_HISTORY]: text } } });
       await world.delete(DEPLOYMENT);
       expect(await world.get(DEPLOYMENT)).toBeDefined();
     }

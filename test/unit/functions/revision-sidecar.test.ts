@@ -203,7 +203,7 @@ describe("the pod", () =>
 
 describe("a Deployment that Knative made", () =>
   rows({
-    "is stamped once, and its pod template is left as it is": {
+    "is withLastApplied once, and its pod template is left as it is": {
       objects: [revision(), deployment(), autoscaler()],
       writes: [`update ${DEPLOYMENT}`],
       after: { [DEPLOYMENT]: { spec: exactly(deployment().spec) } },

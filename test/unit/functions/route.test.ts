@@ -1,6 +1,6 @@
 import { describe } from "vitest";
 import { QUEUED_FUNCTIONS } from "../../../functions/catalog.ts";
-import { stamped, stampFor } from "../../../shared/reconcile/stamp.ts";
+import { lastAppliedFor, withLastApplied } from "../../../shared/reconcile/last-applied.ts";
 import {
   ago,
   CLUSTER_LOCAL,
@@ -218,7 +218,7 @@ const labelled = placeholder({ labels: { team: "a" } });
 describe("placeholders", () =>
   rows({
     "a label that the Route has dropped stays": {
-      objects: [route(), ...TARGET, ingress(), stamped(labelled, stampFor(labelled))],
+      objects: [route(), ...TARGET, ingress(), withLastApplied(labelled, lastAppliedFor(labelled))],
     },
     "one points at the gateway once the Ingress names it": {
       objects: [route(), ...TARGET, ingress(), placeholder({ spec: { externalName: "app.shop.example.com" } })],

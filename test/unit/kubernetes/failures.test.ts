@@ -23,7 +23,7 @@ test.each([
     403,
     { reason: "Forbidden", message: 'User "u" cannot create routes' },
     "Forbidden",
-    'User "u" cannot create routes. Grant that right; `knap install`, or Terraform, makes roles with all that knap needs.',
+    'User "u" cannot create routes. Grant that permission; `knap install`, or Terraform, makes roles with all that knap needs.',
   ],
   [403, { reason: "Forbidden", message: "exceeded quota" }, "Forbidden", "exceeded quota"],
   [

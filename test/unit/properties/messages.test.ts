@@ -21,7 +21,7 @@ async function deliver(body) {
   const [queue, passes] = [new Reply(), []];
   const clusters = new Map([["main", { profile: standalone }]]);
   const host = { clusters, queue, log: recordedLog(), now: () => 0, random: () => 0 };
-  const target = { name: "route", rights: [], run: async (_pass, message) => void passes.push(message) };
+  const target = { name: "route", permissions: [], run: async (_pass, message) => void passes.push(message) };
   await receive(body, host, (payload) => dispatch(host, target, payload));
   return { passes, deadLetters: queue.deadLetters };
 }

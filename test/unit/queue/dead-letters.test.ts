@@ -2,7 +2,7 @@ import { expect, onTestFinished, test, vi } from "vitest";
 import { catalog } from "../../../functions/catalog.ts";
 import { MemoryCluster } from "../../../infra/fakes/memory/cluster.ts";
 import { GoogleLetters } from "../../../infra/google/dead-letter-store.ts";
-import { replicaRights } from "../../../infra/hosts/agent/replica.ts";
+import { replicaPermissions } from "../../../infra/hosts/agent/replica.ts";
 import { startEngine } from "../../../infra/hosts/engine.ts";
 import { policyRules } from "../../../infra/install/rbac.ts";
 import { uninstall } from "../../../infra/install/uninstall.ts";
@@ -36,7 +36,7 @@ function keeperIn(api, profile = standalone) {
 
 test("a running engine keeps a letter in the cluster, and takes it back when asked", async () => {
   const [api, run] = [new MemoryCluster(), vi.fn().mockRejectedValueOnce(new Error("broken"))];
-  const functions = { route: { name: "route", rights: [], run } };
+  const functions = { route: { name: "route", permissions: [], run } };
   const engine = await startEngine({ cluster: "main", api, profile: standalone, functions, log: recordedLog() });
   onTestFinished(engine.stop);
   const store = new ClusterLetters(api, patiently.timeout);
@@ -113,7 +113,7 @@ test("letters go when discarded, after seven days, and at uninstall", async () =
 });
 
 test("the agent may change no other ConfigMap", () => {
-  const rules = policyRules(replicaRights(standalone, catalog.functions));
+  const rules = policyRules(replicaPermissions(standalone, catalog.functions));
   expect(rules.filter(({ resources }) => resources[0] === "configmaps")).toEqual([
     { apiGroups: [""], resources: ["configmaps"], verbs: ["get", "list", "watch"] },
     { apiGroups: [""], resources: ["configmaps"], resourceNames: ["knap-dead-letters"], verbs: ["get", "update"] },

@@ -23,7 +23,7 @@ const MESSAGE = {
 async function deliver(payload, body = () => {}, { name = "route", queue = new Reply() } = {}) {
   const [log, run] = [recordedLog(), vi.fn(async (pass) => body(pass))];
   const clusters = new Map([["main", { api: new MemoryCluster(), profile: standalone }]]);
-  await dispatch({ clusters, queue, log, now: () => NOW, random: () => 0.5 }, { name, rights: [], run }, payload);
+  await dispatch({ clusters, queue, log, now: () => NOW, random: () => 0.5 }, { name, permissions: [], run }, payload);
   return { ...queue, run, logged: log.lines };
 }
 

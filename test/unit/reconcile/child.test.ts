@@ -15,7 +15,7 @@ const keeper = defineReconciler({
   name: "service",
   kind: KINDS.Service,
   readyWhen: [],
-  rights: [may(KINDS.Configuration, "get", "list", "create", "update", "delete")],
+  permissions: [may(KINDS.Configuration, "get", "list", "create", "update", "delete")],
   async reconcile(pass, owner, { conditions }) {
     const { labels = {}, annotations = {} } = owner.metadata;
     const children = await pass.api.list(KINDS.Configuration, NAMESPACE);

@@ -1,6 +1,6 @@
 import { once } from "node:events";
 import { expect, test } from "vitest";
-import { Follower } from "../../../infra/kubernetes/reflector.ts";
+import { Reflector } from "../../../infra/kubernetes/reflector.ts";
 import { Route } from "../../../shared/api/serving.ts";
 import { ApiError } from "../../../shared/util/errors.ts";
 import { recordedLog } from "../../support/recorded-log.ts";
@@ -31,7 +31,7 @@ async function follow({ lists, watches, onChange = () => {}, remembers = undefin
     await onChange(change);
     changes.push(existing ? `found ${label(change.after)}` : `${label(change.before)} > ${label(change.after)}`);
   };
-  await new Follower(source, { kind: Route, optional }, { log, signal: stopping.signal, remembers, onChange: record })
+  await new Reflector(source, { kind: Route, optional }, { log, signal: stopping.signal, remembers, onChange: record })
     .stopped;
   return { calls, changes, logged: log.lines };
 }
@@ -151,7 +151,7 @@ test("stopping ends a quiet watch without a warning", async () => {
       yield await once(new EventTarget(), "never", { signal });
     },
   };
-  await new Follower(source, { kind: Route }, { log, signal: stopping.signal, onChange() {} }).stopped;
+  await new Reflector(source, { kind: Route }, { log, signal: stopping.signal, onChange() {} }).stopped;
   expect(log.lines).toEqual([]);
 });
 

@@ -133,7 +133,7 @@ test("where Knative runs, with no snapshot and no stamps, it shows a takeover", 
   const [source, cluster] = [await converged(), new MemoryCluster()];
   for (const { kind } of TRIGGERS) {
     for (const object of await source.list(kind, undefined)) {
-      delete object.metadata.annotations?.[ANNOTATION.stamp];
+      delete object.metadata.annotations?.[ANNOTATION.applied];
       if (object.metadata.name !== "knap-config-snapshot") cluster.seed(kind, object);
     }
   }

@@ -9,7 +9,7 @@ import { revisionNumber } from "../../../../shared/serving/restore.ts";
 import { ApiError, UserError } from "../../../../shared/util/errors.ts";
 import { sameJson } from "../../../../shared/util/json.ts";
 import { Backup } from "./backup.ts";
-import { isStray, Repairs, type Report } from "./repairs.ts";
+import { isStray, type RepairReporter, Repairs } from "./repairs.ts";
 import { adoptRevisions, historyOf, type Restoration, renumbered } from "./revisions.ts";
 import { adoptBelowMapping, adoptBelowRoute } from "./routing.ts";
 
@@ -35,7 +35,7 @@ export async function adopt(
   api: ClusterApi,
   builders: ServiceChildren,
   { namespace, names = [], backup = new Backup(), dryRun = false }: Adoption,
-  report: Report,
+  report: RepairReporter,
 ): Promise<void> {
   if (await knativeControllerRuns(api))
     throw new UserError(

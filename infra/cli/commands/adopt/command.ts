@@ -8,7 +8,7 @@ import { isExport } from "../../manifests/kn-export.ts";
 import { type FoundObject, objectsIn, readYaml } from "../../manifests/manifests.ts";
 import { type Adoption, adopt } from "./adopt.ts";
 import { Backup } from "./backup.ts";
-import type { Report } from "./repairs.ts";
+import type { RepairReporter } from "./repairs.ts";
 
 interface AdoptOptions extends KubeconfigOptions {
   namespace?: string;
@@ -36,7 +36,7 @@ export async function adoptCommand(names: string[], options: AdoptOptions): Prom
   else if (dryRun) console.log("That was a dry run. Nothing was changed.");
 }
 
-export function adoptIn(api: ClusterApi, adoption: Adoption, report: Report): Promise<void> {
+export function adoptIn(api: ClusterApi, adoption: Adoption, report: RepairReporter): Promise<void> {
   return adopt(api, { buildConfiguration, buildRoute }, adoption, report);
 }
 

@@ -7,16 +7,16 @@ import { remove } from "../../../install/install.ts";
 
 /** A warning tells of something that could not be kept. */
 export type Outcome = "adopted" | "created" | "deleted" | "updated" | "warning";
-export type Report = (outcome: Outcome, what: string) => void;
+export type RepairReporter = (outcome: Outcome, what: string) => void;
 
 /** The writes of an adoption, each reported. In a dry run they are only reported. */
 export class Repairs {
   readonly api: ClusterApi;
   readonly #dryRun: boolean;
-  readonly #report: Report;
+  readonly #report: RepairReporter;
   readonly #warned = new Set<string>();
 
-  constructor(api: ClusterApi, dryRun: boolean, report: Report) {
+  constructor(api: ClusterApi, dryRun: boolean, report: RepairReporter) {
     this.api = api;
     this.#dryRun = dryRun;
     this.#report = report;

@@ -1,4 +1,4 @@
-import type { Right } from "../../../../shared/api/permissions.ts";
+import type { Permission } from "../../../../shared/api/permissions.ts";
 import type { Kind } from "../../../../shared/api/schema.ts";
 import type { ClusterApi } from "../../../../shared/ports/cluster.ts";
 import type { Catalog } from "../../../runtime/catalog.ts";
@@ -17,7 +17,7 @@ export interface Patient {
   api: ClusterApi;
   catalog: Catalog;
   serves(kind: Kind): Promise<boolean>;
-  deniedRights(rights: readonly Right[], user: string): Promise<string[]>;
+  deniedPermissions(rights: readonly Permission[], user: string): Promise<string[]>;
   /** What the API server says to the dry run of an invalid Route. */
   tryInvalidRoute(): Promise<string>;
   /** Absent unless the subscription was named. */

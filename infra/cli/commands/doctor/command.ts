@@ -1,7 +1,7 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { catalog } from "../../../../functions/catalog.ts";
 import { GoogleLetters } from "../../../google/dead-letter-store.ts";
-import { deniedRights, discoverKind } from "../../../install/preflight.ts";
+import { deniedPermissions, discoverKind } from "../../../install/preflight.ts";
 import { tryInvalidRoute } from "../../../install/webhooks.ts";
 import { KubernetesClient } from "../../../kubernetes/client.ts";
 import { type KubeconfigOptions, loadKubeconfig } from "../../../kubernetes/kubeconfig.ts";
@@ -37,7 +37,7 @@ export async function doctorCommand(options: Options, signal: AbortSignal): Prom
     api,
     catalog,
     serves: async ({ apiVersion, kind }) => (await discoverKind(api, apiVersion, kind)) !== undefined,
-    deniedRights: (rights, user) => deniedRights(api, rights, user),
+    deniedPermissions: (rights, user) => deniedPermissions(api, rights, user),
     tryInvalidRoute: () => tryInvalidRoute(api),
     cloudLetters: letters && (() => letters.read().finally(() => letters.close())),
     wait() {

@@ -7,11 +7,11 @@ import { checkCrds } from "./crds.ts";
 import { checkGateway } from "./gateway.ts";
 import { detectInstallation } from "./installation.ts";
 import { checkBacklog, checkDeadLetters } from "./queue.ts";
-import { checkRights } from "./rights.ts";
+import { checkPermissions } from "./rights.ts";
 
 const CHECKS: [name: string, check: Check][] = [
   ["crds", checkCrds],
-  ["rights", checkRights],
+  ["rights", checkPermissions],
   ["admission", checkAdmission],
   ["gateway", checkGateway],
   ["configuration", checkConfiguration],
@@ -50,7 +50,8 @@ export async function examine(patient: Patient): Promise<Examination> {
 
 function cannotCheck(error: unknown): Finding {
   // The usual advice is about knap's rights, and these are the user's.
-  const message = `Could not be checked: ${messageOf(error).replace(/ Grant that right;.*/, "")}`;
-  if (error instanceof ApiError && error.code === 403) return unknown(message, "Use credentials that have that right.");
+  const message = `Could not be checked: ${messageOf(error).replace(/ Grant that permission;.*/, "")}`;
+  if (error instanceof ApiError && error.code === 403)
+    return unknown(message, "Use credentials that have that permission.");
   return unknown(message, isUnserved(error) ? "Mend the CRDs first." : "Mend that, and run this again.");
 }

@@ -1,25 +1,25 @@
 import { z } from "zod";
 import { SYSTEM_NAMESPACE } from "../../../../shared/api/names.ts";
-import type { Right } from "../../../../shared/api/permissions.ts";
+import type { Permission } from "../../../../shared/api/permissions.ts";
 import { outsideAgent } from "../../../../shared/config/profile.ts";
-import { replicaRights } from "../../../hosts/agent/replica.ts";
-import { AGENT_NAME, relayingRights } from "../../../hosts/agent/settings.ts";
+import { replicaPermissions } from "../../../hosts/agent/replica.ts";
+import { AGENT_NAME, relayingPermissions } from "../../../hosts/agent/settings.ts";
 import { liveSettings } from "../../../install/compatibility.ts";
 import { ClusterRoleBinding } from "../../../install/kinds.ts";
 import { summary } from "../../../install/preflight.ts";
 import { ACCOUNT } from "../../../install/rbac.ts";
-import { rightsByFunction } from "../../../runtime/catalog.ts";
-import { runnerRights } from "../run/runner.ts";
+import { permissionsByFunction } from "../../../runtime/catalog.ts";
+import { runnerPermissions } from "../run/runner.ts";
 import { type Check, failed, ok, type Patient } from "./check.ts";
 import { type Installation, reinstall } from "./installation.ts";
 
 const subjects = z.array(z.object({ kind: z.string(), name: z.string(), namespace: z.string().optional() }));
 
 /** Asks the API server what knap's own identities may do, whoever is running this. */
-export const checkRights: Check = async function* (patient, detected) {
+export const checkPermissions: Check = async function* (patient, detected) {
   const installation = await detected;
   const fix = reinstall(installation);
-  for (const [role, rights] of await rightsByRole(patient, installation)) {
+  for (const [role, rights] of await permissionsByRole(patient, installation)) {
     const binding = await patient.api.get(ClusterRoleBinding, undefined, role);
     const subject = subjects.safeParse(binding?.subjects).data?.[0];
     if (!subject) {
@@ -28,7 +28,7 @@ export const checkRights: Check = async function* (patient, detected) {
     }
     const { kind, name, namespace } = subject;
     const user = kind === "ServiceAccount" ? `system:serviceaccount:${namespace}:${name}` : name;
-    const denied = await patient.deniedRights(rights, user);
+    const denied = await patient.deniedPermissions(rights, user);
     // The installer keeps a role whose mark is current, even if its rules were edited.
     const remake = `Delete the roles and bindings named ${role}, in the cluster and in ${SYSTEM_NAMESPACE}. ${fix}`;
     yield denied.length > 0
@@ -37,21 +37,21 @@ export const checkRights: Check = async function* (patient, detected) {
   }
 };
 
-async function rightsByRole(
+async function permissionsByRole(
   { api, catalog }: Patient,
   { profile, inCloud, agent }: Installation,
-): Promise<Map<string, readonly Right[]>> {
+): Promise<Map<string, readonly Permission[]>> {
   const switches = (await liveSettings(api)).knap;
   const absent: string[] = ["audit", ...outsideAgent(profile).elsewhere];
-  const roles = new Map<string, readonly Right[]>(
+  const roles = new Map<string, readonly Permission[]>(
     inCloud
-      ? rightsByFunction(catalog, switches)
+      ? permissionsByFunction(catalog, switches)
           .filter(([name]) => !absent.includes(name))
           .map(([name, rights]) => [`knap-${name}`, rights])
-      : [[ACCOUNT, runnerRights(catalog, switches)]],
+      : [[ACCOUNT, runnerPermissions(catalog, switches)]],
   );
   if (!agent) return roles;
   const { watch, audit_directory } = agent.settings;
-  const relaying = relayingRights({ watch, audit_webhook: Boolean(audit_directory) });
-  return roles.set(AGENT_NAME, [...replicaRights(profile, catalog.functions), ...relaying]);
+  const relaying = relayingPermissions({ watch, audit_webhook: Boolean(audit_directory) });
+  return roles.set(AGENT_NAME, [...replicaPermissions(profile, catalog.functions), ...relaying]);
 }

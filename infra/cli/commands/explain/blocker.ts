@@ -11,13 +11,13 @@ import { type Family, type Stranger, type Workload, wantedRevisionName } from ".
 import type { Finding } from "./finding.ts";
 import { nearNames } from "./near-names.ts";
 import { findInPods } from "./pods.ts";
-import type { Reader } from "./reader.ts";
+import type { LenientReader } from "./reader.ts";
 import { findInTraces } from "./traces.ts";
 import { referenceTo, titleOf } from "./tree.ts";
 
 const REVISIONS_OFFERED = 5;
 
-export async function findBlocker(reader: Reader, family: Family, now: number): Promise<Finding> {
+export async function findBlocker(reader: LenientReader, family: Family, now: number): Promise<Finding> {
   const { service, configuration, route, ingress } = family;
   const first = deleting(service) ?? unseen(service) ?? nameTaken(family, service) ?? unseen(configuration);
   if (first) return first;
@@ -49,14 +49,19 @@ function neededWorkloads({ service, configuration, workloads }: Family): Workloa
   return [...names].flatMap((name) => workloads.find(({ revision }) => revision.metadata.name === name) ?? []);
 }
 
-async function findInWorkload(reader: Reader, family: Family, workload: Workload, now: number): Promise<Finding> {
+async function findInWorkload(
+  reader: LenientReader,
+  family: Family,
+  workload: Workload,
+  now: number,
+): Promise<Finding> {
   const { revision, autoscaler, address } = workload;
   const present = nameTaken(family, revision, autoscaler, address) ?? (await findInPods(reader, workload, now));
   if (present && present.problem !== "Starting") return present;
   if (conditionOf(revision)?.status !== "False")
     return present ?? unseen(revision) ?? unseen(autoscaler) ?? reportOf(revision);
 
-  const again = family.configuration?.metadata.annotations?.[ANNOTATION.stamp]
+  const again = family.configuration?.metadata.annotations?.[ANNOTATION.applied]
     ? `To try the same template again: knap retry ${family.service.metadata.name} -n ${reader.namespace}`
     : "To try the same template again, deploy a new Revision: a change to any annotation of the template makes one.";
   const account = (await findInTraces(reader, revision)) ?? reportOf(revision);
@@ -64,7 +69,7 @@ async function findInWorkload(reader: Reader, family: Family, workload: Workload
 }
 
 async function findInTraffic(
-  reader: Reader,
+  reader: LenientReader,
   { service, configuration, route, workloads }: Family,
 ): Promise<Finding | undefined> {
   const coming = [service.spec?.template?.metadata?.name, configuration && wantedRevisionName(configuration)];

@@ -8,7 +8,7 @@ import { type Family, readFamily, treeOf } from "./family.ts";
 import type { Finding } from "./finding.ts";
 import { nearNames } from "./near-names.ts";
 import { findInPods } from "./pods.ts";
-import { Reader } from "./reader.ts";
+import { LenientReader } from "./reader.ts";
 import { LAST_LINES, type Source } from "./source.ts";
 import { nodeOf, nodesOf, type State, type TreeNode, titleOf } from "./tree.ts";
 
@@ -85,7 +85,7 @@ function headOf({ metadata, status }: Service): Pick<Explanation, "namespace" | 
 
 async function explain(source: Source, service: Service, now: number): Promise<Explanation> {
   const head = headOf(service);
-  const reader = new Reader(source, head.namespace);
+  const reader = new LenientReader(source, head.namespace);
   const family = await readFamily(reader, service);
   const tree = treeOf(family);
   if (isFine(service)) {
@@ -100,7 +100,7 @@ async function explain(source: Source, service: Service, now: number): Promise<E
 }
 
 /** A Revision that has once worked stays Ready, even when its pods no longer start. */
-async function troublesBehindReady(reader: Reader, { workloads }: Family, now: number): Promise<string[]> {
+async function troublesBehindReady(reader: LenientReader, { workloads }: Family, now: number): Promise<string[]> {
   const troubles = workloads.map(async (workload) => {
     const finding = await findInPods(reader, workload, now);
     const activation = conditionOf(workload.revision, ACTIVATION);
@@ -111,7 +111,7 @@ async function troublesBehindReady(reader: Reader, { workloads }: Family, now: n
 }
 
 async function notFound(source: Source, namespace: string, name: string): Promise<string> {
-  // Suggestions are a courtesy, and often beyond the user's rights.
+  // Suggestions are a courtesy, and often beyond the user's permissions.
   const [neighbours, namesakes] = await Promise.all([
     source.list(Service, namespace, {}, { unreadable() {} }).catch(() => []),
     source.list(Service, undefined, {}, { fields: { "metadata.name": name }, unreadable() {} }).catch(() => []),

@@ -9,7 +9,7 @@ import type { Kind, Resource } from "../../../../shared/api/schema.ts";
 import { Configuration, Revision, Route, type Service } from "../../../../shared/api/serving.ts";
 import { unreadyPods } from "../../../../shared/serving/diagnosis.ts";
 import { revisionNumber } from "../../../../shared/serving/restore.ts";
-import type { Reader } from "./reader.ts";
+import type { LenientReader } from "./reader.ts";
 import { nodeOf, referenceTo, type TreeNode } from "./tree.ts";
 
 const PODS_SHOWN = 3;
@@ -42,7 +42,7 @@ export interface Family {
 
 type ChildOf = <T extends Resource>(owner: Resource | undefined, kind: Kind<T>, name: string) => Promise<T | undefined>;
 
-export async function readFamily(reader: Reader, service: Service): Promise<Family> {
+export async function readFamily(reader: LenientReader, service: Service): Promise<Family> {
   const strangers: Stranger[] = [];
   const childOf: ChildOf = async (claimant, kind, name) => {
     const object = claimant && (await reader.get(kind, name));
@@ -91,7 +91,7 @@ export function deploymentNameOf({ metadata }: Revision): string {
   return childName(metadata.name, "-deployment");
 }
 
-async function readWorkload(reader: Reader, childOf: ChildOf, revision: Revision): Promise<Workload> {
+async function readWorkload(reader: LenientReader, childOf: ChildOf, revision: Revision): Promise<Workload> {
   const { name, uid = "" } = revision.metadata;
   const [deployment, pods, autoscaler] = await Promise.all([
     childOf(revision, Deployment, deploymentNameOf(revision)),
@@ -107,7 +107,7 @@ async function readWorkload(reader: Reader, childOf: ChildOf, revision: Revision
 }
 
 async function readRouting(
-  reader: Reader,
+  reader: LenientReader,
   childOf: ChildOf,
   route: Route,
 ): Promise<Pick<Family, "ingress" | "httpRoutes">> {

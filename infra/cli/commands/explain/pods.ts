@@ -26,14 +26,14 @@ import {
 } from "./advice.ts";
 import type { Workload } from "./family.ts";
 import type { Finding } from "./finding.ts";
-import type { Reader } from "./reader.ts";
+import type { LenientReader } from "./reader.ts";
 import { referenceTo } from "./tree.ts";
 
 const PODS_ASKED = 3;
 /** How a container ends when the kubelet stops it: tidily, by SIGKILL, or by SIGTERM. */
 const STOPPED_CODES = [0, 137, 143];
 
-export async function findInPods(reader: Reader, workload: Workload, now: number): Promise<Finding | undefined> {
+export async function findInPods(reader: LenientReader, workload: Workload, now: number): Promise<Finding | undefined> {
   const { deployment, pods } = workload;
   const { blocker: refusal } = diagnosePods({ deployment, pods: [], warnings: [], now });
   if (deployment && refusal)

@@ -4,7 +4,7 @@ import type { StringMap } from "../../../../shared/util/json.ts";
 import type { Source } from "./source.ts";
 
 /** Reads one namespace. What may not or cannot be read counts as absent, and leaves a note. */
-export class Reader {
+export class LenientReader {
   readonly namespace: string;
   readonly #source: Source;
   readonly #gaps = new Map<Kind, string>();

@@ -24,12 +24,12 @@ import {
 } from "./advice.ts";
 import { deploymentNameOf } from "./family.ts";
 import { mayHaveBeenStopped, pullFailureAmong } from "./pods.ts";
-import type { Reader } from "./reader.ts";
+import type { LenientReader } from "./reader.ts";
 
 /** Kubernetes cuts a generated name here, before it adds five characters. */
 const NAME_STEM_LIMIT = 58;
 
-export async function findInTraces(reader: Reader, revision: Revision): Promise<Account | undefined> {
+export async function findInTraces(reader: LenientReader, revision: Revision): Promise<Account | undefined> {
   const failures = ["ContainerHealthy", "ResourcesAvailable", "Ready"]
     .flatMap((type) => conditionOf(revision, type) ?? [])
     .filter(({ status }) => status === "False");
@@ -87,14 +87,14 @@ function accountOfExit(
   return { ...crashed(container, code, reason), lastWords: words?.trim() };
 }
 
-async function accountOfNeed(reader: Reader, need: Need): Promise<Account> {
+async function accountOfNeed(reader: LenientReader, need: Need): Promise<Account> {
   const account = lacking(need, reader.namespace);
   if (need.key || !need.name || !(await reader.exists(need.kind, need.name))) return account;
   const cause = `The pod needed ${need.kind.kind} "${need.name}", which did not exist then.`;
   return { ...account, cause, next: "It exists now." };
 }
 
-async function warningsOfFormerPods(reader: Reader, revision: Revision): Promise<Event[]> {
+async function warningsOfFormerPods(reader: LenientReader, revision: Revision): Promise<Event[]> {
   const stem = `${deploymentNameOf(revision)}-`.slice(0, NAME_STEM_LIMIT);
   const events = await reader.list(Event, {}, { "involvedObject.kind": "Pod", type: "Warning" });
   // An earlier Service of this name had pods of these names too.

@@ -1,6 +1,6 @@
 import { Deployment } from "../../../../shared/api/kubernetes.ts";
 import { SYSTEM_NAMESPACE } from "../../../../shared/api/names.ts";
-import { may, type Right } from "../../../../shared/api/permissions.ts";
+import { may, type Permission } from "../../../../shared/api/permissions.ts";
 import { Route } from "../../../../shared/api/serving.ts";
 import type { KnapSettings } from "../../../../shared/config/knap.ts";
 import { outsideAgent, standalone } from "../../../../shared/config/profile.ts";
@@ -8,22 +8,22 @@ import type { QueuedFunction } from "../../../../shared/reconcile/function.ts";
 import { hasActivator } from "../../../../shared/serving/scaling/activator.ts";
 import { messageOf, UserError } from "../../../../shared/util/errors.ts";
 import type { ActivatorOptions } from "../../../dataplane/activator/activator.ts";
-import { replicaRights, startReplica } from "../../../hosts/agent/replica.ts";
+import { replicaPermissions, startReplica } from "../../../hosts/agent/replica.ts";
 import { AGENT_NAME } from "../../../hosts/agent/settings.ts";
 import { type Engine, type EngineOptions, startEngine } from "../../../hosts/engine.ts";
 import {
-  ACTIVATOR_SERVICE_RIGHTS,
+  ACTIVATOR_SERVICE_PERMISSIONS,
   activatorRuns,
   installActivatorService,
   retireActivator,
 } from "../../../install/activator.ts";
 import { agentIsTerraforms } from "../../../install/agent.ts";
-import { liveSettings, requireFitCluster } from "../../../install/compatibility.ts";
+import { liveSettings, requireCompatibleCluster } from "../../../install/compatibility.ts";
 import { preflight } from "../../../install/preflight.ts";
 import { takeRunLease } from "../../../install/run-lease.ts";
 import {
   type AdmissionEndpoint,
-  REGISTRATION_RIGHTS,
+  REGISTRATION_PERMISSIONS,
   registerWebhooks,
   unregisterWebhooks,
 } from "../../../install/webhooks.ts";
@@ -32,8 +32,8 @@ import { postJson } from "../../../platform/http/client.ts";
 import type { Handler } from "../../../platform/http/handler.ts";
 import { admissionHandler } from "../../../runtime/admission.ts";
 import { serveAdmission } from "../../../runtime/admission-server.ts";
-import { type Catalog, rightsByFunction } from "../../../runtime/catalog.ts";
-import { RELAY_RIGHTS } from "../../../runtime/relay/relay.ts";
+import { type Catalog, permissionsByFunction } from "../../../runtime/catalog.ts";
+import { RELAY_PERMISSIONS } from "../../../runtime/relay/relay.ts";
 
 export interface RunnerOptions extends Omit<EngineOptions, "functions">, Catalog {
   api: KubernetesClient;
@@ -53,18 +53,21 @@ export interface Runner extends Engine {
 }
 
 /** What one process that runs everything must be allowed, apart from registering admission. */
-export function runnerRights(catalog: Catalog, switches?: KnapSettings): Right[] {
-  const hosted = rightsByFunction(catalog, switches).filter(([name]) => name !== "audit");
-  const own = [...replicaRights(standalone, catalog.functions), ...ACTIVATOR_SERVICE_RIGHTS];
-  return [...RELAY_RIGHTS, ...own, ...hosted.flatMap(([, rights]) => rights)];
+export function runnerPermissions(catalog: Catalog, switches?: KnapSettings): Permission[] {
+  const hosted = permissionsByFunction(catalog, switches).filter(([name]) => name !== "audit");
+  const own = [...replicaPermissions(standalone, catalog.functions), ...ACTIVATOR_SERVICE_PERMISSIONS];
+  return [...RELAY_PERMISSIONS, ...own, ...hosted.flatMap(([, permissions]) => permissions)];
 }
 
 /** All of knap for one real cluster. */
 export async function startRunner(options: RunnerOptions): Promise<Runner> {
   const { api, advertise, profile } = options;
-  const rights = [...runnerRights(options), ...(advertise ? [...REGISTRATION_RIGHTS, may(Route, "create")] : [])];
-  const warnings = await preflight(api, rights, profile);
-  await requireFitCluster(api, profile);
+  const permissions = [
+    ...runnerPermissions(options),
+    ...(advertise ? [...REGISTRATION_PERMISSIONS, may(Route, "create")] : []),
+  ];
+  const warnings = await preflight(api, permissions, profile);
+  await requireCompatibleCluster(api, profile);
   if (await agentIsTerraforms(api)) {
     throw new UserError(
       "The functions that Terraform deployed already serve this cluster. Remove it from Terraform's clusters first.",

@@ -16,13 +16,13 @@ import { runSimulators } from "../../../fakes/simulated/simulator.ts";
 import { startReplica } from "../../../hosts/agent/replica.ts";
 import { startEngine } from "../../../hosts/engine.ts";
 import { installActivatorService } from "../../../install/activator.ts";
-import { install, installPart, untilEstablished } from "../../../install/install.ts";
-import { CustomResourceDefinition, kindNamed, type Manifest } from "../../../install/kinds.ts";
+import { install, installManifest, untilEstablished } from "../../../install/install.ts";
+import { type AnyResource, CustomResourceDefinition, kindNamed } from "../../../install/kinds.ts";
 import { discoverKind } from "../../../install/preflight.ts";
 import { KubernetesClient, pathOf } from "../../../kubernetes/client.ts";
 import { loadKubeconfig } from "../../../kubernetes/kubeconfig.ts";
 import type { Catalog } from "../../../runtime/catalog.ts";
-import { runnerRights, startRunner } from "../run/runner.ts";
+import { runnerPermissions, startRunner } from "../run/runner.ts";
 import { startControlPlane } from "./control-plane.ts";
 import type { Programs } from "./programs.ts";
 
@@ -35,7 +35,7 @@ export interface SandboxCluster {
   request: SimulatedNetwork["request"];
   kindOf(apiVersion: string, kind: string): Promise<Kind | undefined>;
   /** Creates a user's object, or replaces it if it has a resourceVersion, as strictly as kubectl would. */
-  submit(kind: Kind, object: Manifest): Promise<Resource>;
+  submit(kind: Kind, object: AnyResource): Promise<Resource>;
 }
 
 export interface SandboxParts {
@@ -50,10 +50,10 @@ const CLUSTER = { cluster: "sandbox", profile: standalone };
 
 /** Installs knap, and what the simulated gateway needs. */
 export async function prepareCluster(client: ClusterApi, catalog: Catalog): Promise<void> {
-  await installPart(client, { kind: CustomResourceDefinition, object: HTTP_ROUTE_STAND_IN });
+  await installManifest(client, { kind: CustomResourceDefinition, object: HTTP_ROUTE_STAND_IN });
   await install(
     client,
-    (switches) => runnerRights(catalog, switches),
+    (switches) => runnerPermissions(catalog, switches),
     () => {},
   );
   await untilEstablished(client, HTTP_ROUTE_STAND_IN.metadata.name);

@@ -3,7 +3,7 @@ import { Namespace } from "../../../../shared/api/kubernetes.ts";
 import type { Kind, Resource } from "../../../../shared/api/schema.ts";
 import { Service } from "../../../../shared/api/serving.ts";
 import { ApiError, messageOf, UserError } from "../../../../shared/util/errors.ts";
-import type { Manifest } from "../../../install/kinds.ts";
+import type { AnyResource } from "../../../install/kinds.ts";
 import type { ManifestEntry } from "../../manifests/manifests.ts";
 import { nodesOf, type TreeNode, titleOf } from "../explain/tree.ts";
 import type { SandboxCluster } from "./clusters.ts";
@@ -49,7 +49,7 @@ export async function deployManifests(stage: Stage, entries: ManifestEntry[]): P
   await untilReady(stage, [...deployed.values()]);
 }
 
-export async function replace(cluster: SandboxCluster, object: Manifest, kind: Kind = Service): Promise<Resource> {
+export async function replace(cluster: SandboxCluster, object: AnyResource, kind: Kind = Service): Promise<Resource> {
   for (;;) {
     const live = await cluster.api.get(kind, object.metadata.namespace, object.metadata.name);
     try {

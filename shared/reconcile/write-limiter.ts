@@ -1,10 +1,10 @@
-// The brake on write loops. A write that only repeats an earlier one is counted, and after a few it has to wait.
+// The write-loop limiter. A write that only repeats an earlier one is counted, and after a few it has to wait.
 
 import { conditionOf, failed, isObserved, type Verdict } from "../api/conditions.ts";
 import type { Kind, KnativeResource, Resource } from "../api/schema.ts";
 import { doubled } from "../util/back-off.ts";
-import { canonicalJson, differences, isRecord, unlessEmpty } from "../util/json.ts";
-import { type Contest, ledgerOf } from "./ledger.ts";
+import { differences, isRecord } from "../util/json.ts";
+import { formatWriteHistory, type WriteConflict, writeHistoryOf } from "./write-history.ts";
 
 /** An informational condition, present only during a loop. Each owner repeats its children's. */
 export const SETTLED = "WritesSettled";
@@ -13,12 +13,12 @@ export const STATUS = "status";
 const FREE_REPEATS = 5;
 const FIRST_HOLD_MS = 5000;
 const LONGEST_HOLD_MS = 10 * 60_000;
-/** A contest is over when no repeat is needed for this long after its hold. */
+/** A conflict is over when no repeat is needed for this long after its hold. */
 const QUIET_MS = 60_000;
-const MOST_WISHES = 32;
+const MOST_HASHES = 32;
 const MOST_FIELDS = 5;
 
-export interface Write extends Pick<Contest, "wish" | "fields" | "harmless"> {
+export interface Write extends Pick<WriteConflict, "desiredHash" | "fields" | "harmless"> {
   subject: string;
   /** Whether this very thing has been written before. */
   repeat: boolean;
@@ -30,70 +30,70 @@ interface Clock {
 }
 
 /** What one pass knows of its object's earlier writes, and adds to that. */
-export class Brake {
-  /** Whether the ledger is worth a status write of its own. Otherwise it rides on the next. */
+export class WriteLimiter {
+  /** Whether the history is worth a status write of its own. Otherwise it rides on the next. */
   mustBeStored = false;
   /** The owner's conditions that cannot be True while a write is held. */
   readonly unmet = new Map<string, string>();
   readonly #clock: Clock;
   readonly #owner: KnativeResource | undefined;
   readonly #earlier: Map<string, string>;
-  readonly #wishes = new Map<string, string>();
-  readonly #contests: Map<string, Contest>;
+  readonly #desiredHashes = new Map<string, string>();
+  readonly #conflicts: Map<string, WriteConflict>;
   #inherited: string | undefined;
 
   constructor(clock: Clock, owner?: KnativeResource) {
-    const { wishes = {}, contests = {} } = ledgerOf(owner) ?? {};
+    const { desiredHashes = {}, conflicts = {} } = writeHistoryOf(owner) ?? {};
     this.#clock = clock;
     this.#owner = owner;
-    this.#earlier = new Map(Object.entries(wishes));
-    this.#contests = new Map(Object.entries(contests).filter(([, contest]) => isOpen(contest, clock.now())));
+    this.#earlier = new Map(Object.entries(desiredHashes));
+    this.#conflicts = new Map(Object.entries(conflicts).filter(([, conflict]) => isOpen(conflict, clock.now())));
   }
 
-  lastWish(subject: string): string | undefined {
+  lastDesiredHash(subject: string): string | undefined {
     return this.#earlier.get(subject);
   }
 
-  /** Notes that the subject is as wished. */
-  found(subject: string, wish: string): void {
-    this.#wishes.set(subject, wish);
+  /** Notes that the subject is as desired. */
+  found(subject: string, desiredHash: string): void {
+    this.#desiredHashes.set(subject, desiredHash);
   }
 
   /** The reason for which the write must wait, if it must. A timer is then set, so the work is never dropped. */
   hold(write: Omit<Write, "fields">, condition?: string): string | undefined {
-    const contest = this.#contests.get(write.subject);
-    if (!contest || !this.#counts(write) || contest.wish !== write.wish) return undefined;
-    if (this.#clock.now() >= heldUntil(contest)) return undefined;
-    this.#clock.wakeAt(heldUntil(contest));
-    const account = this.#account(write.subject, contest);
-    if (condition && !contest.harmless) this.unmet.set(condition, account);
+    const conflict = this.#conflicts.get(write.subject);
+    if (!conflict || !this.#counts(write) || conflict.desiredHash !== write.desiredHash) return undefined;
+    if (this.#clock.now() >= heldUntil(conflict)) return undefined;
+    this.#clock.wakeAt(heldUntil(conflict));
+    const account = this.#account(write.subject, conflict);
+    if (condition && !conflict.harmless) this.unmet.set(condition, account);
     return account;
   }
 
   /** Call it once the write has succeeded: one that fails has its own back-off. */
   wrote(write: Write): void {
-    const { subject, wish, fields, harmless } = write;
-    this.found(subject, wish);
-    const contest = this.#contests.get(subject);
-    // During a contest every wish is stored, so that going back to an earlier one is never taken for a repeat.
-    this.mustBeStored ||= contest !== undefined || this.#counts(write);
+    const { subject, desiredHash, fields, harmless } = write;
+    this.found(subject, desiredHash);
+    const conflict = this.#conflicts.get(subject);
+    // During a conflict every desired hash is stored, so that going back to an earlier one is never taken for a repeat.
+    this.mustBeStored ||= conflict !== undefined || this.#counts(write);
     if (!this.#counts(write)) return;
-    const [count, at] = [(contest?.count ?? 0) + 1, this.#clock.now()];
-    this.#contests.set(subject, { count, at, wish, fields: fields.slice(0, MOST_FIELDS), harmless });
+    const [count, at] = [(conflict?.count ?? 0) + 1, this.#clock.now()];
+    this.#conflicts.set(subject, { count, at, desiredHash, fields: fields.slice(0, MOST_FIELDS), harmless });
   }
 
-  /** For some fields of an object that is not a child. Without `perform`, they are as wished already. */
-  async keep(subject: string, fields: string[], wish: string, perform?: () => Promise<unknown>): Promise<void> {
-    if (!perform) return this.found(subject, wish);
-    const write = { subject, wish, fields, repeat: this.lastWish(subject) === wish };
+  /** For some fields of an object that is not a child. Without `perform`, they are as desired already. */
+  async keep(subject: string, fields: string[], desiredHash: string, perform?: () => Promise<unknown>): Promise<void> {
+    if (!perform) return this.found(subject, desiredHash);
+    const write = { subject, desiredHash, fields, repeat: this.lastDesiredHash(subject) === desiredHash };
     if (this.hold(write)) return;
     await perform();
     this.wrote(write);
   }
 
-  /** Takes up a contest whose record was kept elsewhere. */
-  resume(subject: string, contest: Contest): void {
-    this.#contests.set(subject, contest);
+  /** Takes up a conflict whose record was kept elsewhere. */
+  resume(subject: string, conflict: WriteConflict): void {
+    this.#conflicts.set(subject, conflict);
   }
 
   inherit(child: KnativeResource): void {
@@ -102,20 +102,20 @@ export class Brake {
 
   /** The condition to show, if any. Sets the timer that will clear it. */
   report(): Verdict | undefined {
-    const braked = [...this.#contests].filter(([, { count }]) => count >= FREE_REPEATS);
-    for (const [, contest] of braked) this.#clock.wakeAt(heldUntil(contest) + QUIET_MS);
-    const [own] = braked.map(([subject, contest]) => this.#account(subject, contest)).sort();
+    const limited = [...this.#conflicts].filter(([, { count }]) => count >= FREE_REPEATS);
+    for (const [, conflict] of limited) this.#clock.wakeAt(heldUntil(conflict) + QUIET_MS);
+    const [own] = limited.map(([subject, conflict]) => this.#account(subject, conflict)).sort();
     const message = own ?? this.#inherited;
     return message ? failed("WriteLoop", message) : undefined;
   }
 
-  toLedger(): string {
-    const unseen = [...this.#earlier].filter(([subject]) => !this.#wishes.has(subject));
+  toHistory(): string {
+    const unseen = [...this.#earlier].filter(([subject]) => !this.#desiredHashes.has(subject));
     // The status is noted last, and must not be crowded out.
-    const wishes = [...[...this.#wishes].reverse(), ...unseen].slice(0, MOST_WISHES);
-    return canonicalJson({
-      wishes: Object.fromEntries(wishes),
-      contests: unlessEmpty(Object.fromEntries(this.#contests)),
+    const desiredHashes = [...[...this.#desiredHashes].reverse(), ...unseen].slice(0, MOST_HASHES);
+    return formatWriteHistory({
+      desiredHashes: Object.fromEntries(desiredHashes),
+      conflicts: Object.fromEntries(this.#conflicts),
     });
   }
 
@@ -125,7 +125,7 @@ export class Brake {
   }
 
   /** It has no count and no time in it, since each change would be a write on every owner above. */
-  #account(subject: string, { fields }: Contest): string {
+  #account(subject: string, { fields }: WriteConflict): string {
     const [kind, name] = subject === STATUS ? [this.#owner?.kind, this.#owner?.metadata.name] : subject.split("/");
     const deed = fields.length > 0 ? `changing ${fields.join(", ")} of` : "deleting";
     return `Another controller or a webhook keeps ${deed} ${kind} "${name}", so knap waits ever longer before it writes again.`;
@@ -146,11 +146,11 @@ export function changedFields(wanted: unknown, actual: unknown, prefix = ""): st
   });
 }
 
-function heldUntil({ count, at }: Contest): number {
+function heldUntil({ count, at }: WriteConflict): number {
   return count < FREE_REPEATS ? at : at + doubled(FIRST_HOLD_MS, count - FREE_REPEATS, LONGEST_HOLD_MS);
 }
 
 /** A time far ahead is damage, and must not hold a write for ever. */
-function isOpen(contest: Contest, now: number): boolean {
-  return contest.at <= now + QUIET_MS && now < heldUntil(contest) + QUIET_MS;
+function isOpen(conflict: WriteConflict, now: number): boolean {
+  return conflict.at <= now + QUIET_MS && now < heldUntil(conflict) + QUIET_MS;
 }

@@ -5,7 +5,7 @@ import { canonicalJson, omitKeys, type StringMap, shortHash, unlessEmpty } from 
 import { parseJson } from "../util/text/json.ts";
 
 /** What a stateless function must remember about a child, kept on the child. */
-const stamp = z.object({
+const applied = z.object({
   /** A hash of what the owner asked for. */
   wanted: z.string(),
   /** A hash of how the API server and its webhooks alter that. */
@@ -14,9 +14,9 @@ const stamp = z.object({
   labels: z.array(z.string()).default([]),
   annotations: z.array(z.string()).default([]),
 });
-export type Stamp = z.infer<typeof stamp>;
+export type LastApplied = z.infer<typeof applied>;
 
-export function stampFor(desired: Resource): Stamp {
+export function lastAppliedFor(desired: Resource): LastApplied {
   const { labels = {}, annotations = {} } = desired.metadata;
   return {
     wanted: shortHash(desired),
@@ -25,12 +25,12 @@ export function stampFor(desired: Resource): Stamp {
   };
 }
 
-export function stampOf({ metadata }: Resource): Stamp | undefined {
-  return stamp.safeParse(parseJson(metadata.annotations?.[ANNOTATION.stamp] ?? "")).data;
+export function lastAppliedOf({ metadata }: Resource): LastApplied | undefined {
+  return applied.safeParse(parseJson(metadata.annotations?.[ANNOTATION.applied] ?? "")).data;
 }
 
-export function stamped<T extends Resource>(object: T, value: Stamp): T {
-  const annotations = { ...object.metadata.annotations, [ANNOTATION.stamp]: canonicalJson(value) };
+export function withLastApplied<T extends Resource>(object: T, value: LastApplied): T {
+  const annotations = { ...object.metadata.annotations, [ANNOTATION.applied]: canonicalJson(value) };
   return { ...object, metadata: { ...object.metadata, annotations } };
 }
 
@@ -40,7 +40,7 @@ export interface Labelled {
 }
 
 /** The desired labels and annotations, beside those that someone else added. */
-export function withForeignKeys(desired: Labelled, live: Labelled, last: Stamp | undefined): Labelled {
+export function withForeignKeys(desired: Labelled, live: Labelled, last: LastApplied | undefined): Labelled {
   const merge = (field: keyof Labelled): StringMap | undefined =>
     unlessEmpty({ ...omitKeys(live[field], (key) => last?.[field].includes(key) ?? false), ...desired[field] });
   return { labels: merge("labels"), annotations: merge("annotations") };

@@ -10,7 +10,7 @@ export interface Remark {
 }
 
 /** A value in the old object, which knows its path and so can be remarked on. */
-export class Place {
+export class SourceField {
   readonly value: unknown;
   readonly #path: Path;
   readonly #remarks: Remark[];
@@ -26,13 +26,13 @@ export class Place {
     return this.value !== undefined && this.value !== null;
   }
 
-  at(key: string): Place {
-    return new Place(isFields(this.value) ? this.value[key] : undefined, this.#remarks, [...this.#path, key]);
+  at(key: string): SourceField {
+    return new SourceField(isFields(this.value) ? this.value[key] : undefined, this.#remarks, [...this.#path, key]);
   }
 
-  items(): Place[] {
+  items(): SourceField[] {
     if (Array.isArray(this.value)) {
-      return this.value.map((item, index) => new Place(item, this.#remarks, [...this.#path, index]));
+      return this.value.map((item, index) => new SourceField(item, this.#remarks, [...this.#path, index]));
     }
     if (this.present) this.refuse("must be a list");
     return [];

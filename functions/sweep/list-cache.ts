@@ -35,7 +35,7 @@ class Shelf {
 }
 
 /** What one sweep has read. Each kind is listed once: by the sweep itself, or else in a namespace when first needed. */
-export class Snapshot {
+export class ListCache {
   readonly #api: ClusterApi;
   readonly #added = new Map<string, Map<string, Shelf>>();
   readonly #byNamespace = new Map<string, Map<string, Promise<Shelf>>>();

@@ -7,7 +7,7 @@ import { routingState, routingStateSince } from "../../shared/serving/revisions.
 import { retriedAt } from "./retries.ts";
 
 /** What a pass has seen of a Revision's pods. */
-export class Rollout {
+export class PodProgress {
   /** It has reached its initial scale at some time. */
   readonly started: boolean;
   readonly wanted: number;
