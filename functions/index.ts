@@ -1,17 +1,27 @@
 // The entry point for the Functions Framework. FUNCTION_TARGET picks the one function that a process serves.
 import "../infra/hosts/function/jitless.ts";
 import { http } from "@google-cloud/functions-framework";
-import { handlersFromEnvironment } from "../infra/hosts/function/handlers.ts";
+import { hostFromEnvironment } from "../infra/hosts/function/from-environment.ts";
+import { startHost } from "../infra/hosts/host.ts";
+import type { Handler } from "../infra/platform/http/handler.ts";
 import { tooLarge } from "../infra/platform/http/json-server.ts";
 import { entryPoint } from "../infra/runtime/catalog.ts";
 import { UserError } from "../shared/util/errors.ts";
 import { LIMITS } from "../shared/util/limits.ts";
 import { catalog } from "./catalog.ts";
 
+const needsDeployment: Handler = async () => ({
+  status: 404,
+  body: { error: "This function runs only where Terraform has deployed it." },
+});
+
 try {
-  for (const [name, handle] of Object.entries(handlersFromEnvironment(catalog))) {
+  const starting = startHost(hostFromEnvironment(catalog));
+  // The framework looks for its target as soon as this file has loaded.
+  for (const name of [...Object.keys(catalog.functions), "admission", "audit"]) {
     for (const target of new Set([name, entryPoint(name)])) {
       http(target, async (request, response) => {
+        const handle = (await starting).handlers[name] ?? needsDeployment;
         const { status, body } =
           (request.rawBody?.length ?? 0) > LIMITS.requestBytes
             ? tooLarge(LIMITS.requestBytes)

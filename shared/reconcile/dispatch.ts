@@ -11,7 +11,7 @@ import type { QueuedFunction } from "./function.ts";
 import { type Cluster, Pass } from "./pass.ts";
 
 /** What a function needs from wherever it runs. */
-export interface Host {
+export interface DispatchContext {
   clusters: ReadonlyMap<string, Cluster>;
   queue: Queue;
   log: Log;
@@ -20,21 +20,21 @@ export interface Host {
 }
 
 /** Runs one pass for one message, and queues what follows. Rejects only if the queue did, so that nothing is lost. */
-export async function dispatch(host: Host, target: QueuedFunction, payload: unknown): Promise<void> {
-  const setAside = (error: string, log: Log = host.log): Promise<void> => {
+export async function dispatch(context: DispatchContext, target: QueuedFunction, payload: unknown): Promise<void> {
+  const setAside = (error: string, log: Log = context.log): Promise<void> => {
     log.error({ function: target.name }, `set aside: ${error}`);
-    return host.queue.setAside({ payload, error });
+    return context.queue.setAside({ payload, error });
   };
 
   const { data: received, error: malformed } = messageSchema.safeParse(payload);
   if (malformed) return setAside(`malformed message: ${describeProblems(schemaProblems(malformed))}`);
-  const message = { ...received, trace: received.trace ?? newTrace(host.random) };
+  const message = { ...received, trace: received.trace ?? newTrace(context.random) };
   if (message.kind !== target.name)
     return setAside(`a message for ${message.kind} reached the ${target.name} function`);
   if (message.kind !== "sweep" && !message.namespace) return setAside("malformed message: it names no namespace");
-  const cluster = host.clusters.get(message.cluster);
+  const cluster = context.clusters.get(message.cluster);
   if (!cluster)
-    return setAside(`unknown cluster "${message.cluster}"; known are ${[...host.clusters.keys()].join(", ")}`);
+    return setAside(`unknown cluster "${message.cluster}"; known are ${[...context.clusters.keys()].join(", ")}`);
 
   if (!runs(cluster.profile, message.kind)) return;
 
@@ -45,7 +45,7 @@ export async function dispatch(host: Host, target: QueuedFunction, payload: unkn
     attempt: message.attempt,
     trace: message.trace,
   };
-  const pass = new Pass(cluster, target.name, host.now, host.log.child(fields));
+  const pass = new Pass(cluster, target.name, context.now, context.log.child(fields));
   const retries: Delivery[] = [];
   try {
     await target.run(pass, message);
@@ -54,7 +54,7 @@ export async function dispatch(host: Host, target: QueuedFunction, payload: unkn
     if (error instanceof UnusableMessage) return setAside(`malformed message: ${error.message}`, pass.log);
     const attempt = message.attempt + 1;
     if (attempt < MAX_ATTEMPTS) {
-      retries.push({ message: { ...message, attempt }, delayMs: retryDelayMs(attempt, host.random) });
+      retries.push({ message: { ...message, attempt }, delayMs: retryDelayMs(attempt, context.random) });
       // Losing a race is routine when passes overlap.
       if (error instanceof NotYet || (error instanceof ApiError && error.stale))
         pass.log.debug({}, `trying again: ${error.message}`);
@@ -63,7 +63,7 @@ export async function dispatch(host: Host, target: QueuedFunction, payload: unkn
       await setAside(`failed ${attempt} times: ${messageOf(error)}`, pass.log);
     }
   }
-  await host.queue.publish([...retries, ...followUps(pass, message)]);
+  await context.queue.publish([...retries, ...followUps(pass, message)]);
 }
 
 function followUps(pass: Pass, { cluster, kind, namespace, name, trace }: Message): Delivery[] {

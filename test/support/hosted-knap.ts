@@ -1,12 +1,11 @@
 import { catalog } from "../../functions/catalog.ts";
-import { startRunner } from "../../infra/cli/commands/run/runner.ts";
+import { type Runner, startRunner } from "../../infra/cli/commands/run/runner.ts";
 import { prepareCluster } from "../../infra/cli/commands/sandbox/clusters.ts";
 import { type ControlPlane, startControlPlane } from "../../infra/cli/commands/sandbox/control-plane.ts";
 import type { Programs } from "../../infra/cli/commands/sandbox/programs.ts";
 import { simulatedGateway } from "../../infra/fakes/simulated/gateway.ts";
 import { nodeDuties, simulatedKubelet } from "../../infra/fakes/simulated/kubelet.ts";
 import { runSimulators } from "../../infra/fakes/simulated/simulator.ts";
-import type { Engine } from "../../infra/hosts/engine.ts";
 import { KubernetesClient } from "../../infra/kubernetes/client.ts";
 import { loadKubeconfig } from "../../infra/kubernetes/kubeconfig.ts";
 import { createLog } from "../../infra/platform/log.ts";
@@ -27,7 +26,7 @@ export class HostedKnap {
   /** An administrator's client. */
   api: KubernetesClient;
   functions: FunctionProcesses;
-  runner: Engine;
+  runner: Runner;
   #account: string;
   #stopSimulators: () => Promise<void>;
 

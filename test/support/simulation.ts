@@ -7,11 +7,11 @@ import { simulatedDeployments, simulatedEndpoints } from "../../infra/fakes/simu
 import { configureSimulatedGateway, simulatedGateway } from "../../infra/fakes/simulated/gateway.ts";
 import { simulatedKubelet } from "../../infra/fakes/simulated/kubelet.ts";
 import { runSimulators } from "../../infra/fakes/simulated/simulator.ts";
-import { startEngine } from "../../infra/hosts/engine.ts";
 import { RECONCILERS } from "../../shared/api/kinds.ts";
 import { standalone } from "../../shared/config/profile.ts";
 import { CONFIG_KEY, keyText } from "../../shared/events/keys.ts";
 import { Pass } from "../../shared/reconcile/pass.ts";
+import { startEmbedded } from "./hosts.ts";
 import { configMap, KINDS, kindName, NAMESPACE } from "./objects.ts";
 import { edit, quietLog } from "./table.ts";
 
@@ -41,7 +41,7 @@ export async function startSimulation(seed) {
     .map((simulate) => simulate(api))
     .map(({ watches, sync }) => ({ watches, sync: () => tracked(sync, sync) }));
   const stopSimulators = runSimulators(cluster, simulators, quietLog);
-  const engine = await startEngine({
+  const host = await startEmbedded({
     cluster: "test",
     api,
     profile: standalone,
@@ -49,7 +49,7 @@ export async function startSimulation(seed) {
     holdsKeys: false,
     log: quietLog,
   });
-  onTestFinished(() => Promise.all([engine.stop(), stopSimulators()]));
+  onTestFinished(() => Promise.all([host.stop(), stopSimulators()]));
 
   const get = (subject) => cluster.get(KINDS[subject.split(" ")[0]], NAMESPACE, subject.split(" ")[1]);
   const settled = () =>
@@ -90,7 +90,7 @@ export async function startSimulation(seed) {
     /** Shows that no event was missed and that nothing is left to write. */
     async expectConverged() {
       await settled();
-      await engine.stop();
+      await host.stop();
       const start = cluster.history.length;
       const keys = [CONFIG_KEY];
       for (const [name, kind] of RECONCILERS) {
@@ -106,7 +106,7 @@ export async function startSimulation(seed) {
         .map(({ kind, object }) => `${kindName(kind)} ${object.metadata.name}`);
       expect(written).toEqual([]);
       for (const attempt of attempts) expect(attempt).not.toHaveBeenCalled();
-      expect(engine.queue.deadLetters).toEqual([]);
+      expect(host.queue.deadLetters).toEqual([]);
     },
   };
 }

@@ -15,22 +15,23 @@ import { isBearerOf } from "../../platform/http/bearer.ts";
 import type { Handler } from "../../platform/http/handler.ts";
 import { jsonListener, listen } from "../../platform/http/json-server.ts";
 import { profileNamed } from "../environment.ts";
+import { type Host, type HostedCluster, startHost } from "../host.ts";
 import { auditHandler } from "./audit-webhook.ts";
 import { untilRoutesAreMigrated } from "./migration.ts";
-import { type Replica, type ReplicaOptions, startReplica } from "./replica.ts";
+import { type Replica, replica } from "./replica.ts";
 import { AGENT_NAME, type AgentSettings, DRAIN_SECONDS } from "./settings.ts";
 import { type AgentState, statusListener } from "./status.ts";
 
-export interface AgentParts extends Pick<ReplicaOptions, "api" | "functions" | "identity" | "log"> {
+export interface AgentParts extends Omit<Host, "clusters"> {
+  api: HostedCluster["api"];
   settings: AgentSettings;
   /** The pod's address. Without it there is no activator. */
   ip: string | undefined;
 }
 
 /** knap's one part inside a cluster. Drains and resolves after `signal`. */
-export async function runAgent({ settings, ip, ...parts }: AgentParts, signal: AbortSignal): Promise<void> {
+export async function runAgent({ settings, ip, api, functions, log }: AgentParts, signal: AbortSignal): Promise<void> {
   const { cluster, address, topic, audit_directory } = settings;
-  const { api, log } = parts;
   const profile = profileNamed(settings.profile);
   const uplink = topic ? new Uplink({ ...settings, topic, profile: outsideAgent(profile), api, log }) : undefined;
   const state: AgentState = { outbox: uplink?.outbox, stopping: signal };
@@ -48,13 +49,17 @@ export async function runAgent({ settings, ip, ...parts }: AgentParts, signal: A
   const lead = uplink?.lead.bind(uplink);
   const start = async (): Promise<Replica | undefined> => {
     if (activator) await untilRoutesAreMigrated(api, log, signal);
-    return signal.aborted ? undefined : startReplica({ ...parts, cluster, profile, activator, lead });
+    if (signal.aborted) return undefined;
+    const draining = { drainMs: DRAIN_SECONDS * 1000, expectsSuccessor: () => expectsSuccessor(api) };
+    const clusters = new Map([[cluster, { api, profile }]]);
+    return (await startHost({ clusters, functions, log, activator: replica({ activator, lead, ...draining }) }))
+      .activator;
   };
   state.replica = (await Promise.race([start(), stopped])) ?? undefined;
   if (state.replica) log.info(ports, "the agent is ready");
 
   await stopped;
-  await state.replica?.stop(DRAIN_SECONDS * 1000, () => expectsSuccessor(api));
+  await state.replica?.stop();
   if (audit) await Promise.race([once(audit.close(), "close"), sleep(5000, undefined, { ref: false })]);
   await uplink?.drain();
   for (const server of [status, audit]) server?.close().closeAllConnections();

@@ -1,6 +1,3 @@
-// The entry point of the agent's bundle.
-import { randomBytes } from "node:crypto";
-import { hostname } from "node:os";
 import { podAutoscaler } from "../../../functions/pod-autoscaler/reconciler.ts";
 import { serverlessService } from "../../../functions/serverless-service/reconciler.ts";
 import { defineSweep } from "../../../functions/sweep/function.ts";
@@ -22,7 +19,6 @@ try {
     api: new KubernetesClient(loadKubeconfig()),
     functions: { "pod-autoscaler": podAutoscaler, "serverless-service": serverlessService, sweep: defineSweep({}) },
     ip: process.env.KNAP_POD_IP,
-    identity: `${hostname()}-${randomBytes(4).toString("hex")}`,
     log: createLog(undefined, settings.project).child({ cluster: settings.cluster }),
   };
   await runAgent(parts, stopping.signal);

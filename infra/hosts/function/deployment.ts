@@ -2,7 +2,6 @@ import { z } from "zod";
 import { outsideAgent } from "../../../shared/config/profile.ts";
 import { clusterName } from "../../../shared/events/message.ts";
 import { GOOGLE_REGISTRY } from "../../../shared/ports/registry.ts";
-import type { Cluster } from "../../../shared/reconcile/pass.ts";
 import type { GoogleApi } from "../../google/api.ts";
 import { nameFrom } from "../../google/pubsub.ts";
 import { readSecret } from "../../google/secrets.ts";
@@ -10,6 +9,7 @@ import { KubernetesClient } from "../../kubernetes/client.ts";
 import { gkeKubeconfig, parseKubeconfig } from "../../kubernetes/kubeconfig.ts";
 import { HttpImageRegistry } from "../../registry/registry.ts";
 import { profileNamed } from "../environment.ts";
+import type { HostedCluster } from "../host.ts";
 
 /** What Terraform tells a function: the names of its queues, and the registry of clusters. */
 export const deployment = z.object({
@@ -34,7 +34,10 @@ export const deployment = z.object({
 export type CloudDeployment = z.infer<typeof deployment>;
 
 /** No cluster is contacted, and no secret read, until a message for it arrives. */
-export function clustersOf({ clusters, kubeconfig_secret }: CloudDeployment, google: GoogleApi): Map<string, Cluster> {
+export function clustersOf(
+  { clusters, kubeconfig_secret }: CloudDeployment,
+  google: GoogleApi,
+): Map<string, HostedCluster> {
   const registry = new HttpImageRegistry({
     // Only Google's own registries ever see the function's token, and it opens only what the operator has granted.
     ambientCredential: async (host) =>

@@ -3,44 +3,36 @@ import { createHash } from "node:crypto";
 import { type Profile, runs } from "../../../shared/config/profile.ts";
 import type { Audience, AuditFunction } from "../../../shared/events/audit.ts";
 import type { Queue } from "../../../shared/events/queue.ts";
-import { dispatch } from "../../../shared/reconcile/dispatch.ts";
+import type { AdmissionFunction } from "../../../shared/reconcile/admission.ts";
 import type { QueuedFunction } from "../../../shared/reconcile/function.ts";
-import type { Cluster } from "../../../shared/reconcile/pass.ts";
 import { messageOf, UnusableMessage } from "../../../shared/util/errors.ts";
 import { isRecord, ownField } from "../../../shared/util/json.ts";
-import type { Log } from "../../../shared/util/log.ts";
 import type { Handler } from "../../platform/http/handler.ts";
 import { admissionHandler } from "../../runtime/admission.ts";
 import { REQUESTS_PER_CLUSTER, withinBulkhead, withinMemory } from "../../runtime/bulkhead.ts";
-import type { Catalog } from "../../runtime/catalog.ts";
 import { SPEAKS_FOR_ANOTHER } from "../../runtime/dead-letters/letter.ts";
 import { receive } from "../../runtime/queue/push.ts";
+import { deliver, type Host, type HostedCluster, type Part } from "../host.ts";
 import type { CloudDeployment } from "./deployment.ts";
 
-export interface CloudHost {
-  clusters: ReadonlyMap<string, Cluster>;
-  queue: Queue;
-  log: Log;
-}
+type CloudHost = Host & { queue: Queue };
 
 /** Takes the messages of one cluster's subscription. */
 type Subscriber = (payload: unknown) => Promise<void>;
 
-export function cloudHandlers(catalog: Catalog, deployment: CloudDeployment, host: CloudHost): Record<string, Handler> {
-  const queued = Object.values(catalog.functions)
-    .map(withinMemory)
-    .map((target) => [target.name, pushHandler(host, (name, cluster) => queueSubscriber(host, target, name, cluster))]);
-  return {
-    ...Object.fromEntries(queued),
-    audit: pushHandler(host, (name, cluster) =>
-      auditSubscriber(host, catalog.audit, cluster.profile, {
-        cluster: name,
-        api: cluster.api,
-        now: Date.now,
-        watched: deployment.clusters[name]?.watch ?? false,
+/** Takes what Pub/Sub pushes: messages for the functions, and entries of the audit log. */
+export function pubSubQueue(queue: Queue, audit: AuditFunction, deployment: CloudDeployment): Part {
+  return async (shared) => {
+    const host = { ...shared, queue };
+    const handlers: Record<string, Handler> = {
+      audit: pushHandler(host, (cluster, { api, profile }) => {
+        const watched = deployment.clusters[cluster]?.watch ?? false;
+        return auditSubscriber(host, audit, profile, { cluster, api, now: Date.now, watched });
       }),
-    ),
-    admission: behindSecretPath(deployment, admissionHandler(catalog.admission, host.clusters, host.log)),
+    };
+    for (const target of Object.values(host.functions).map(withinMemory))
+      handlers[target.name] = pushHandler(host, (name, cluster) => queueSubscriber(host, target, name, cluster));
+    return { handlers };
   };
 }
 
@@ -50,7 +42,7 @@ export function cloudHandlers(catalog: Catalog, deployment: CloudDeployment, hos
  */
 function pushHandler(
   { clusters, queue, log }: CloudHost,
-  subscribe: (name: string, cluster: Cluster) => Subscriber,
+  subscribe: (name: string, cluster: HostedCluster) => Subscriber,
 ): Handler {
   const subscribers = new Map([...clusters].map(([name, cluster]) => [name, subscribe(name, cluster)]));
   return async (path, body) => {
@@ -69,17 +61,13 @@ function pushHandler(
   };
 }
 
-function queueSubscriber(
-  { queue, log }: CloudHost,
-  target: QueuedFunction,
-  name: string,
-  cluster: Cluster,
-): Subscriber {
-  const host = { clusters: new Map([[name, cluster]]), queue, log, now: Date.now, random: Math.random };
+function queueSubscriber(host: CloudHost, target: QueuedFunction, name: string, cluster: HostedCluster): Subscriber {
+  const { queue, log } = host;
+  const forCluster = { ...host, clusters: new Map([[name, cluster]]) };
   const guarded = withinBulkhead(target);
   return (payload) => {
     const claimed = isRecord(payload) ? payload.cluster : undefined;
-    if (typeof claimed !== "string" || claimed === name) return dispatch(host, guarded, payload);
+    if (typeof claimed !== "string" || claimed === name) return deliver(forCluster, guarded, payload, queue);
     const error = `a message on the topic of cluster "${name}" ${SPEAKS_FOR_ANOTHER}`;
     log.error({ cluster: name, function: target.name }, `set aside: ${error}`);
     return queue.setAside({ payload, error });
@@ -113,6 +101,12 @@ function auditSubscriber(
 }
 
 /** Admission is public, and an API server sends no credentials, so its path is /SECRET/CLUSTER/STAGE. */
+export function publicAdmission(admission: AdmissionFunction, deployment: CloudDeployment): Part {
+  return async ({ clusters, log }) => ({
+    handlers: { admission: behindSecretPath(deployment, admissionHandler(admission, clusters, log)) },
+  });
+}
+
 function behindSecretPath({ clusters }: CloudDeployment, admit: Handler): Handler {
   return async (path, body) => {
     const [secret = "", cluster = ""] = path.split("/").slice(-3);

@@ -5,7 +5,7 @@ import { startRunner } from "../../../infra/cli/commands/run/runner.ts";
 import { GoogleApi } from "../../../infra/google/api.ts";
 import { GoogleQueue } from "../../../infra/google/queue.ts";
 import { Uplink } from "../../../infra/google/uplink.ts";
-import { cloudHandlers } from "../../../infra/hosts/function/google.ts";
+import { pubSubQueue } from "../../../infra/hosts/function/google.ts";
 import { installManifest } from "../../../infra/install/install.ts";
 import { unregisterWebhooks, webhookManifests } from "../../../infra/install/webhooks.ts";
 import { KubernetesClient } from "../../../infra/kubernetes/client.ts";
@@ -69,7 +69,7 @@ async function startCloud() {
   Object.assign(process.env, (await startGoogle(HOP_MS, push, count)).environment);
   const clusters = new Map([[cluster, { api, profile }]]);
   const queue = new GoogleQueue(new GoogleApi("bench"), QUEUE_NAMES);
-  const handlers = cloudHandlers(catalog, { clusters: {} }, { clusters, queue, log });
+  const { handlers } = await pubSubQueue(queue, catalog.audit, { clusters: {} })({ ...catalog, clusters, log });
 
   const admit = admissionHandler(catalog.admission, clusters, log);
   const delayed = (path, body) => sleep(CALL_MS).then(() => counted("admission", admit)(path, body));

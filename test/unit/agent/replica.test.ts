@@ -7,11 +7,11 @@ import { configureSimulatedGateway, simulatedGateway } from "../../../infra/fake
 import { simulatedKubelet } from "../../../infra/fakes/simulated/kubelet.ts";
 import { startSimulatedNetwork } from "../../../infra/fakes/simulated/network.ts";
 import { runSimulators } from "../../../infra/fakes/simulated/simulator.ts";
-import { startReplica } from "../../../infra/hosts/agent/replica.ts";
-import { startEngine } from "../../../infra/hosts/engine.ts";
+import { replica as replicaOf } from "../../../infra/hosts/agent/replica.ts";
 import { installActivatorService, retireActivator } from "../../../infra/install/activator.ts";
 import { isReady } from "../../../shared/api/conditions.ts";
 import { outsideAgent, standalone } from "../../../shared/config/profile.ts";
+import { startEmbedded } from "../../support/hosts.ts";
 import { configMap, KINDS } from "../../support/objects.ts";
 import { quietLog as log } from "../../support/table.ts";
 
@@ -19,7 +19,7 @@ const eventually = (check) => vi.waitFor(check, { timeout: 30_000, interval: 10 
 const noReport = () => {};
 
 /** A Ready Service with a limit and no pod, and nothing running but the replicas. */
-async function atZero(count) {
+async function atZero(count, draining = {}) {
   const api = clusterWithAdmission(catalog.admission);
   await configureSimulatedGateway(api);
   await api.create(KINDS.ConfigMap, configMap("config-autoscaler", { "allow-zero-initial-scale": "true" }));
@@ -36,14 +36,22 @@ async function atZero(count) {
   onTestFinished(close);
   const common = { cluster: "test", api, functions: catalog.functions, log };
   const join = async () => {
-    const replica = await startReplica({ ...common, profile: standalone, activator, identity: "unused" });
-    onTestFinished(() => replica.stop(0));
+    const options = { activator, ...draining };
+    const replica = await replicaOf(options)({
+      ...common,
+      clusters: new Map([["test", { api, profile: standalone }]]),
+    });
+    onTestFinished(() => {
+      // Whatever the test was about, the last stop must not wait.
+      Object.assign(options, { drainMs: 0, expectsSuccessor: undefined });
+      return replica.stop();
+    });
     return replica;
   };
   const replicas = [];
   while (replicas.length < count) replicas.push(await join());
 
-  const cloud = await startEngine({ ...common, profile: outsideAgent(standalone) });
+  const cloud = await startEmbedded({ ...common, profile: outsideAgent(standalone) });
   const template = {
     metadata: { annotations: { "autoscaling.knative.dev/initial-scale": "0" } },
     spec: { containerConcurrency: 1, containers: [{ image: "example.com/app" }] },
@@ -76,7 +84,7 @@ test("a request that comes while a new leader is still listing is not forgotten"
     if (scope.kind === KINDS.Deployment) await listing;
     return listScope(scope);
   });
-  await replicas[0].stop(0);
+  await replicas[0].stop();
   const ports = async () =>
     (await api.get(KINDS.Endpoints, "default", "app-00001")).subsets.map(({ ports }) => ports[0].port);
   await eventually(async () => expect(await ports()).toEqual([successor.activator.self.ports.http1]));
@@ -87,15 +95,15 @@ test("a request that comes while a new leader is still listing is not forgotten"
 });
 
 test("replicas that stop together still point the address at the pods", async () => {
-  const { replicas, addresses, status } = await atZero(2);
+  const { replicas, addresses, status } = await atZero(2, { drainMs: 2000 });
   await status();
-  for (const replica of replicas) void replica.stop(2000);
+  for (const replica of replicas) void replica.stop();
   await eventually(async () => expect(await addresses()).toEqual(["198.18.0.2"]));
 });
 
 test("of replicas that stop together, one serves until a successor has joined", async () => {
-  const { replicas, join, status } = await atZero(2);
-  const stopping = replicas.map((replica) => replica.stop(60_000, async () => true));
+  const { replicas, join, status } = await atZero(2, { drainMs: 60_000, expectsSuccessor: async () => true });
+  const stopping = replicas.map((replica) => replica.stop());
   const draining = () => replicas.filter(({ activator }) => activator.self.draining);
   await Promise.race(stopping);
   expect(draining()).toHaveLength(1);

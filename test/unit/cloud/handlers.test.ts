@@ -2,7 +2,8 @@ import { createHash } from "node:crypto";
 import { expect, test, vi } from "vitest";
 import { catalog } from "../../../functions/catalog.ts";
 import { MemoryCluster } from "../../../infra/fakes/memory/cluster.ts";
-import { cloudHandlers } from "../../../infra/hosts/function/google.ts";
+import { publicAdmission, pubSubQueue } from "../../../infra/hosts/function/google.ts";
+import { startHost } from "../../../infra/hosts/host.ts";
 import { REQUESTS_PER_CLUSTER } from "../../../infra/runtime/bulkhead.ts";
 import { Reply } from "../../../infra/runtime/queue/push.ts";
 import { standalone } from "../../../shared/config/profile.ts";
@@ -12,21 +13,19 @@ const sha256 = (text) => createHash("sha256").update(text).digest("hex");
 const pushed = (payload) => ({ message: { data: Buffer.from(JSON.stringify(payload)).toString("base64") } });
 const message = (cluster, name = "app") => ({ version: 1, cluster, kind: "route", namespace: "ns", name });
 
-function functions(pass = async (_pass, _key) => {}, queue = new Reply()) {
+async function functions(pass = async (_pass, _key) => {}, queue = new Reply()) {
   const [run, log] = [vi.fn(pass), recordedLog()];
   const clusters = new Map(["east", "west"].map((name) => [name, { api: new MemoryCluster(), profile: standalone }]));
   const registry = {
     clusters: { east: { admission_secret_sha256: sha256("e") }, west: { admission_secret_sha256: sha256("w") } },
   };
-  const handlers = cloudHandlers(
-    { ...catalog, functions: { route: { name: "route", permissions: [], run } } },
-    registry,
-    {
-      clusters,
-      queue,
-      log,
-    },
-  );
+  const { handlers } = await startHost({
+    clusters,
+    functions: { route: { name: "route", permissions: [], run } },
+    queue: pubSubQueue(queue, catalog.audit, registry),
+    admission: publicAdmission(catalog.admission, registry),
+    log,
+  });
   const push = (cluster, name = undefined) => handlers.route(`/clusters/${cluster}`, pushed(message(cluster, name)));
   return { handlers, push, run, queue, log };
 }
@@ -40,13 +39,13 @@ function gate() {
 }
 
 test("a pass that fails is queued again and acknowledged, so that it cannot slow the subscription", async () => {
-  const { push, queue } = functions(() => Promise.reject(new Error("down")));
+  const { push, queue } = await functions(() => Promise.reject(new Error("down")));
   expect(await push("east")).toEqual({ status: 204 });
   expect(queue.deliveries).toMatchObject([{ message: { cluster: "east", attempt: 1 } }]);
 });
 
 test.for(["route", "audit"])("%s sets aside a push that is past a limit, and acknowledges it", async (name) => {
-  const { handlers, queue } = functions();
+  const { handlers, queue } = await functions();
   const texts = ["[".repeat(100_000) + "]".repeat(100_000), JSON.stringify("x".repeat(2 ** 20))];
   for (const text of texts) {
     const body = { message: { data: Buffer.from(text).toString("base64") } };
@@ -59,14 +58,14 @@ test.for(["route", "audit"])("%s sets aside a push that is past a limit, and ack
 });
 
 test("only a queue that fails makes a nack", async () => {
-  const { push } = functions(() => Promise.reject(new Error("down")), {
+  const { push } = await functions(() => Promise.reject(new Error("down")), {
     publish: () => Promise.reject(new Error("no tasks")),
   });
   expect(await push("east")).toEqual({ status: 503 });
 });
 
 test("one cluster's topic cannot speak for another", async () => {
-  const { handlers, run, queue } = functions();
+  const { handlers, run, queue } = await functions();
   expect(await handlers.route("/clusters/east", pushed(message("west")))).toEqual({ status: 204 });
   expect(run).not.toHaveBeenCalled();
   expect(queue.deadLetters).toEqual([
@@ -75,12 +74,12 @@ test("one cluster's topic cannot speak for another", async () => {
 });
 
 test.each(["/", "/clusters/north", "/clusters/constructor"])("a push to %s is not taken", async (path) => {
-  expect(await functions().handlers.route(path, pushed(message("east")))).toMatchObject({ status: 404 });
+  expect(await (await functions()).handlers.route(path, pushed(message("east")))).toMatchObject({ status: 404 });
 });
 
 test("a cluster that hangs fills only its own share, and the rest of its keys wait in the queue", async () => {
   const { open, opened } = gate();
-  const { push, run, queue } = functions(async (_pass, { cluster }) => cluster === "east" && opened);
+  const { push, run, queue } = await functions(async (_pass, { cluster }) => cluster === "east" && opened);
   const hanging = Array.from({ length: REQUESTS_PER_CLUSTER }, (_, index) => push("east", `k${index}`));
 
   expect(await Promise.all([push("east", "extra"), push("west")])).toEqual([{ status: 204 }, { status: 204 }]);
@@ -95,7 +94,7 @@ test("a cluster that hangs fills only its own share, and the rest of its keys wa
 
 test("messages for a key that is being reconciled become one more pass, after it", async () => {
   const { open, opened } = gate();
-  const { push, run } = functions(() => opened);
+  const { push, run } = await functions(() => opened);
   const answers = [push("east"), push("east"), push("east"), push("east")];
   await Promise.all(answers.slice(2));
   expect(run).toHaveBeenCalledTimes(1);
@@ -105,7 +104,7 @@ test("messages for a key that is being reconciled become one more pass, after it
 });
 
 test("an audit message that is no log entry is set aside, and kept out of the log", async () => {
-  const { handlers, queue, log } = functions();
+  const { handlers, queue, log } = await functions();
   expect(await handlers.audit("/clusters/east", pushed({ password: "hunter2" }))).toEqual({ status: 204 });
   expect(queue.deadLetters).toMatchObject([{ payload: { password: "hunter2" } }]);
   expect(log.lines).toEqual([
@@ -120,5 +119,5 @@ test.each([
   ["//north/validation", 404],
 ])("admission at %s answers %d", async (path, status) => {
   const review = { request: { uid: "1", kind: { group: "", kind: "Pod" } } };
-  expect(await functions().handlers.admission(path, review)).toMatchObject({ status });
+  expect(await (await functions()).handlers.admission(path, review)).toMatchObject({ status });
 });

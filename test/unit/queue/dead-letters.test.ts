@@ -3,7 +3,6 @@ import { catalog } from "../../../functions/catalog.ts";
 import { MemoryCluster } from "../../../infra/fakes/memory/cluster.ts";
 import { GoogleLetters } from "../../../infra/google/dead-letter-store.ts";
 import { replicaPermissions } from "../../../infra/hosts/agent/replica.ts";
-import { startEngine } from "../../../infra/hosts/engine.ts";
 import { policyRules } from "../../../infra/install/rbac.ts";
 import { uninstall } from "../../../infra/install/uninstall.ts";
 import { ClusterLetters } from "../../../infra/runtime/dead-letters/cluster-store.ts";
@@ -13,6 +12,7 @@ import { DEAD_LETTERS_METADATA } from "../../../infra/runtime/dead-letters/recor
 import { ConfigMap } from "../../../shared/api/kubernetes.ts";
 import { insideAgent, outsideAgent, standalone } from "../../../shared/config/profile.ts";
 import { messageFor } from "../../../shared/events/message.ts";
+import { startEmbedded } from "../../support/hosts.ts";
 import { patiently } from "../../support/processes.ts";
 import { recordedLog } from "../../support/recorded-log.ts";
 
@@ -34,17 +34,17 @@ function keeperIn(api, profile = standalone) {
   return { keep, log, published, store: new ClusterLetters(api, 0) };
 }
 
-test("a running engine keeps a letter in the cluster, and takes it back when asked", async () => {
+test("a running host keeps a letter in the cluster, and takes it back when asked", async () => {
   const [api, run] = [new MemoryCluster(), vi.fn().mockRejectedValueOnce(new Error("broken"))];
   const functions = { route: { name: "route", permissions: [], run } };
-  const engine = await startEngine({ cluster: "main", api, profile: standalone, functions, log: recordedLog() });
-  onTestFinished(engine.stop);
+  const host = await startEmbedded({ cluster: "main", api, profile: standalone, functions, log: recordedLog() });
+  onTestFinished(host.stop);
   const store = new ClusterLetters(api, patiently.timeout);
-  await engine.queue.publish([{ message: message("a") }]);
+  await host.queue.publish([{ message: message("a") }]);
   await expect.poll(() => store.read(), patiently).toMatchObject([{ error: "failed 15 times: broken" }]);
 
   expect(await store.replay(await store.read())).toMatchObject([{ outcome: "replayed" }]);
-  await engine.queue.idle();
+  await host.queue.idle();
   expect(run.mock.calls.map(([, { attempt, cause }]) => `${attempt} ${cause}`)).toEqual(["14 x", "0 replayed"]);
   expect(await store.read()).toEqual([]);
 });

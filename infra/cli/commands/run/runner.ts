@@ -7,10 +7,12 @@ import { outsideAgent, standalone } from "../../../../shared/config/profile.ts";
 import type { QueuedFunction } from "../../../../shared/reconcile/function.ts";
 import { hasActivator } from "../../../../shared/serving/scaling/activator.ts";
 import { messageOf, UserError } from "../../../../shared/util/errors.ts";
+import type { Log } from "../../../../shared/util/log.ts";
 import type { ActivatorOptions } from "../../../dataplane/activator/activator.ts";
-import { replicaPermissions, startReplica } from "../../../hosts/agent/replica.ts";
+import { replica, replicaPermissions } from "../../../hosts/agent/replica.ts";
 import { AGENT_NAME } from "../../../hosts/agent/settings.ts";
-import { type Engine, type EngineOptions, startEngine } from "../../../hosts/engine.ts";
+import { type EmbeddedOptions, embeddedQueue } from "../../../hosts/embedded-queue.ts";
+import { type Host, type HostedCluster, type Running, startHost } from "../../../hosts/host.ts";
 import {
   ACTIVATOR_SERVICE_PERMISSIONS,
   activatorRuns,
@@ -33,9 +35,11 @@ import type { Handler } from "../../../platform/http/handler.ts";
 import { admissionHandler } from "../../../runtime/admission.ts";
 import { serveAdmission } from "../../../runtime/admission-server.ts";
 import { type Catalog, permissionsByFunction } from "../../../runtime/catalog.ts";
+import type { EmbeddedQueue } from "../../../runtime/queue/embedded.ts";
 import { RELAY_PERMISSIONS } from "../../../runtime/relay/relay.ts";
 
-export interface RunnerOptions extends Omit<EngineOptions, "functions">, Catalog {
+export interface RunnerOptions extends HostedCluster, EmbeddedOptions, Catalog {
+  cluster: string;
   api: KubernetesClient;
   /** Where the API server reaches this process. Without it there is no admission. */
   advertise?: { address: string; port: number };
@@ -43,13 +47,16 @@ export interface RunnerOptions extends Omit<EngineOptions, "functions">, Catalog
   activator?: ActivatorOptions;
   /** How long requests may take to finish when it stops. Default 0. */
   drainMs?: number;
+  log: Log;
 }
 
-export interface Runner extends Engine {
+export interface Runner {
+  queue: EmbeddedQueue | undefined;
   /** Whose activator serves the cluster. */
   activator: "here" | "agent" | "knative" | "none";
   /** Resolves if another process has taken its place. It must then be stopped. */
   replaced: Promise<UserError>;
+  stop(): Promise<void>;
 }
 
 /** What one process that runs everything must be allowed, apart from registering admission. */
@@ -82,31 +89,20 @@ export async function startRunner(options: RunnerOptions): Promise<Runner> {
 }
 
 async function startParts(options: RunnerOptions, warnings: string[]): Promise<Omit<Runner, "replaced">> {
-  const { advertise, profile, log } = options;
+  const { cluster, api, profile, registry, advertise, log } = options;
   const activator = await prepareActivator(options);
-  const replica = activator === "here" ? await startReplica({ ...options, identity: "knap run" }) : undefined;
-  const stopAdmission =
-    advertise &&
-    (await startAdmission(options, advertise).catch(async (error: unknown) => {
-      await replica?.stop(0);
-      throw error;
-    }));
+  const runsAll = activator === "none";
+  const { queue, stop } = await startHost({
+    clusters: new Map([[cluster, { api, registry, profile: runsAll ? profile : outsideAgent(profile) }]]),
+    functions: runsAll ? yieldingToAnAgent(options) : options.functions,
+    queue: embeddedQueue(options),
+    admission: advertise && ((host) => startAdmission(host, options, advertise)),
+    activator: activator === "here" ? replica(options) : undefined,
+    log,
+  });
   // Only now, so that a start which fails says one thing.
   for (const warning of warnings) log.warn({}, warning);
-  const engine = await startEngine(
-    activator === "none"
-      ? { ...options, functions: yieldingToAnAgent(options) }
-      : { ...options, profile: outsideAgent(profile) },
-  );
-  return {
-    queue: engine.queue,
-    activator,
-    async stop() {
-      await engine.stop();
-      await stopAdmission?.();
-      await replica?.stop(options.drainMs ?? 0);
-    },
-  };
+  return { queue: queue?.messages, activator, stop };
 }
 
 async function prepareActivator({ api, profile, activator, remote = {} }: RunnerOptions): Promise<Runner["activator"]> {
@@ -132,16 +128,16 @@ function yieldingToAnAgent({ functions }: RunnerOptions): RunnerOptions["functio
 }
 
 async function startAdmission(
-  options: RunnerOptions,
+  { clusters, log }: Host,
+  { api, cluster, admission, remote }: RunnerOptions,
   { address, port }: { address: string; port: number },
-): Promise<() => Promise<void>> {
-  const { api, cluster, profile, admission, remote, log } = options;
+): Promise<Running> {
   const handler: Handler = remote?.admission
     ? async (path, body) => ({
         status: 200,
         body: await postJson(`${remote.admission?.replace(/\/$/, "")}${path}`, body),
       })
-    : admissionHandler(admission, new Map([[cluster, { api, profile }]]), log);
+    : admissionHandler(admission, clusters, log);
   const server = await serveAdmission(handler, address, port);
   const endpoint = { url: `${server.url}/${cluster}`, certificate: server.certificate, kinds: admission.kinds };
   // A registration left behind would refuse every change to a Service.
@@ -156,7 +152,7 @@ async function startAdmission(
     await stop();
     throw error;
   });
-  return stop;
+  return { stop };
 }
 
 /** Only admission checks a build's author, so while builds are allowed nothing may be written without it. */

@@ -13,8 +13,9 @@ import { configureSimulatedGateway, HTTP_ROUTE_STAND_IN, simulatedGateway } from
 import { nodeDuties, simulatedKubelet } from "../../../fakes/simulated/kubelet.ts";
 import { type SimulatedNetwork, startSimulatedNetwork } from "../../../fakes/simulated/network.ts";
 import { runSimulators } from "../../../fakes/simulated/simulator.ts";
-import { startReplica } from "../../../hosts/agent/replica.ts";
-import { startEngine } from "../../../hosts/engine.ts";
+import { replica } from "../../../hosts/agent/replica.ts";
+import { embeddedQueue } from "../../../hosts/embedded-queue.ts";
+import { startHost } from "../../../hosts/host.ts";
 import { installActivatorService } from "../../../install/activator.ts";
 import { install, installManifest, untilEstablished } from "../../../install/install.ts";
 import { type AnyResource, CustomResourceDefinition, kindNamed } from "../../../install/kinds.ts";
@@ -46,7 +47,7 @@ export interface SandboxParts {
   defer(step: () => unknown): void;
 }
 
-const CLUSTER = { cluster: "sandbox", profile: standalone };
+const CLUSTER = "sandbox";
 
 /** Installs knap, and what the simulated gateway needs. */
 export async function prepareCluster(client: ClusterApi, catalog: Catalog): Promise<void> {
@@ -81,7 +82,9 @@ export async function startRealCluster(
   const { activator, request, close } = await startSimulatedNetwork(api);
   defer(close);
   const advertise = { address: "127.0.0.1", port: 0 };
-  defer((await startRunner({ ...CLUSTER, ...catalog, api, log, advertise, activator })).stop);
+  defer(
+    (await startRunner({ ...catalog, cluster: CLUSTER, profile: standalone, api, log, advertise, activator })).stop,
+  );
   return {
     api,
     request,
@@ -109,9 +112,14 @@ export async function startMemoryCluster({ catalog, log, defer }: SandboxParts):
   const { activator, request, close } = await startSimulatedNetwork(api);
   defer(close);
   await installActivatorService(api, () => {});
-  const replica = await startReplica({ ...CLUSTER, ...catalog, api, log, activator, identity: "sandbox" });
-  defer(() => replica.stop(0));
-  defer((await startEngine({ ...CLUSTER, ...catalog, profile: outsideAgent(standalone), api, log })).stop);
+  const host = await startHost({
+    clusters: new Map([[CLUSTER, { api, profile: outsideAgent(standalone) }]]),
+    functions: catalog.functions,
+    queue: embeddedQueue(),
+    activator: replica({ activator }),
+    log,
+  });
+  defer(host.stop);
   const known = [Namespace, ConfigMap, ...TRIGGERS.map(({ kind }) => kind)];
   return {
     api,

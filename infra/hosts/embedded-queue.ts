@@ -1,0 +1,67 @@
+import { setMaxListeners } from "node:events";
+import { setImmediate as nextTurn } from "node:timers/promises";
+import { ConfigMap } from "../../shared/api/kubernetes.ts";
+import { sweepKey } from "../../shared/events/keys.ts";
+import { messageFor } from "../../shared/events/message.ts";
+import { LetterKeeper } from "../runtime/dead-letters/keeper.ts";
+import { DEAD_LETTERS_NAME } from "../runtime/dead-letters/record.ts";
+import { EmbeddedQueue } from "../runtime/queue/embedded.ts";
+import { push } from "../runtime/queue/push.ts";
+import { type RelayOptions, startRelay } from "../runtime/relay/relay.ts";
+import { deliver, onlyCluster, type Part } from "./host.ts";
+
+export interface EmbeddedOptions extends Pick<RelayOptions, "triggers" | "holdsKeys"> {
+  /** The URLs of functions that run elsewhere, by name. */
+  remote?: Record<string, string>;
+  /** Default 10 minutes. */
+  sweepIntervalMs?: number;
+}
+
+export interface Embedded {
+  messages: EmbeddedQueue;
+  stop(): Promise<void>;
+}
+
+/** A queue in this process, fed by the cluster's watches and the sweep's schedule. */
+export function embeddedQueue(options: EmbeddedOptions = {}): Part<Embedded> {
+  const { triggers, holdsKeys, remote = {}, sweepIntervalMs = 600_000 } = options;
+  return async (host) => {
+    const { functions, log } = host;
+    const [cluster, served] = onlyCluster(host);
+    const { api, profile } = served;
+    const takingTurns = { ...host, clusters: new Map([[cluster, { ...served, giveWay: nextTurn }]]) };
+    const queue: EmbeddedQueue = new EmbeddedQueue({
+      log,
+      onDeadLetter: (letter) => keeper.keep(letter),
+      async deliver(message) {
+        const [url, target] = [remote[message.kind], functions[message.kind]];
+        if (url) return push(url, message, queue);
+        if (!target) throw new Error(`there is no ${message.kind} function here`);
+        return deliver(takingTurns, target, message, queue);
+      },
+    });
+    const keeper = new LetterKeeper({ cluster, api, profile, queue, log });
+
+    const stopping = new AbortController();
+    const { signal } = stopping;
+    setMaxListeners(0, signal);
+    const observe: RelayOptions["observe"] = ({ kind }, { after }) => {
+      if (kind === ConfigMap && after?.metadata.name === DEAD_LETTERS_NAME && !signal.aborted) keeper.sync();
+    };
+    const relay = await startRelay({ cluster, profile, triggers, holdsKeys, source: api, queue, log, signal, observe });
+    const sweep = { message: messageFor(cluster, sweepKey("everything"), "schedule"), background: true };
+    const schedule = setInterval(() => {
+      void queue.publish([sweep]);
+      keeper.sync();
+    }, sweepIntervalMs);
+    return {
+      messages: queue,
+      async stop() {
+        clearInterval(schedule);
+        stopping.abort();
+        await Promise.all([relay.stopped, queue.stop()]);
+        await keeper.idle();
+      },
+    };
+  };
+}
