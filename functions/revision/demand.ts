@@ -1,13 +1,6 @@
-// What a Revision asks of its autoscaler.
-import { conditionOf } from "../../shared/api/conditions.ts";
-import type { PodAutoscaler } from "../../shared/api/internal.ts";
-import { ANNOTATION } from "../../shared/api/metadata.ts";
 import type { Revision } from "../../shared/api/serving.ts";
-import type { Pass } from "../../shared/reconcile/pass.ts";
-import type { Diagnosis } from "../../shared/serving/diagnosis.ts";
-import { routingState, routingStateSince } from "../../shared/serving/revisions.ts";
-import type { PodProgress } from "./progress.ts";
-import type { Succession } from "./succession.ts";
+import { routingState } from "../../shared/serving/revisions.ts";
+import { isGivenUp, type Observation } from "./phase.ts";
 
 export interface Demand {
   reachability: "Reachable" | "Unreachable" | undefined;
@@ -17,42 +10,25 @@ export interface Demand {
   retryPod: boolean;
 }
 
-/** Judges by the stored status, so that the cause of a failure is on record before its pods are taken away. */
-export function demandFor(
-  revision: Revision,
-  progress: PodProgress,
-  succession: Succession | undefined,
-  shelved: boolean,
-): Demand {
+export function demandFor(revision: Revision, observed: Observation): Demand {
+  const { phase, progress, succession } = observed;
   const state = routingState(revision);
-  const discarded = succession?.discarded ?? false;
-  const neverWorked =
-    !progress.started && conditionOf(revision)?.status === "False" && (progress.lacksPods || progress.wanted === 0);
-  if (neverWorked) return { reachability: "Unreachable", abandoned: progress.overdue || discarded, retryPod: false };
-  return {
+  const byRouting: Demand = {
     reachability: state === "active" ? "Reachable" : state === "reserve" ? "Unreachable" : undefined,
-    abandoned: shelved,
-    retryPod: progress.started && progress.retrying && !discarded,
+    abandoned: false,
+    retryPod: progress.started && progress.retrying && !succession?.discarded,
   };
-}
-
-export function isAbandoned(autoscaler: PodAutoscaler | undefined): boolean {
-  return autoscaler?.metadata.annotations?.[ANNOTATION.abandoned] === "true";
-}
-
-/** Whether a Revision has neither started nor failed, is not getting anywhere, and has had no Route for the grace period. */
-export async function isIdling(
-  pass: Pass,
-  revision: Revision,
-  progress: PodProgress,
-  { delay }: Diagnosis,
-  autoscaler: PodAutoscaler | undefined,
-): Promise<boolean> {
-  if (progress.started || routingState(revision) === "active" || conditionOf(revision)?.status === "False")
-    return false;
-  if (isAbandoned(autoscaler)) return true;
-  if (!delay) return false;
-  const graceEnds = routingStateSince(revision) + (await pass.settings()).autoscaler.scaleToZeroGracePeriodMs;
-  if (pass.now() < graceEnds) pass.wakeAt(graceEnds);
-  return pass.now() >= graceEnds;
+  switch (phase) {
+    case "Starting":
+    case "Running":
+      return byRouting;
+    case "Abandoned":
+      return { ...byRouting, abandoned: true };
+    case "Failing":
+    case "Retrying":
+    case "Failed":
+      // One that has worked keeps its traffic, and any request may start it again.
+      if (progress.started) return byRouting;
+      return { reachability: "Unreachable", abandoned: isGivenUp(observed), retryPod: false };
+  }
 }

@@ -26,13 +26,14 @@ import {
   deploymentRules,
   podSelector,
 } from "./children.ts";
-import { demandFor, isIdling } from "./demand.ts";
+import { demandFor } from "./demand.ts";
 import { diagnose } from "./diagnosis.ts";
 import { hasDigests, resolveDigests } from "./digests.ts";
+import { observe, podsHaveFailed } from "./phase.ts";
 import { FIRST_LOOK_MS } from "./pod-events.ts";
 import { PodProgress } from "./progress.ts";
-import { isRetryRequested, planRetry } from "./retries.ts";
-import { autoscalerTrouble, podsHaveFailed, reportHealth, reportShelved } from "./status.ts";
+import { planRetry } from "./retries.ts";
+import { autoscalerTrouble, reportHealth } from "./status.ts";
 import { successionOf } from "./succession.ts";
 import { acceptSpec } from "./validation.ts";
 
@@ -106,24 +107,12 @@ async function keepPods(
   const progress = new PodProgress(revision, deployment, ownAutoscaler, pass.now());
   // The pods are asked before the autoscaler is told anything, since it may take them away.
   const diagnosis = progress.lacksPods ? await diagnose(pass, deployment, await podsOf(pass, revision)) : {};
+  const observed = await observe(pass, revision, conditions, { progress, diagnosis }, ownAutoscaler);
 
-  // Knative's autoscaler neither takes pods away nor starts them on request.
-  const controlsReplicas = pass.profile.autoscaler === "knap";
-  const idling = controlsReplicas && (await isIdling(pass, revision, progress, diagnosis, ownAutoscaler));
-  const troubled =
-    idling || progress.retrying || conditionOf(revision)?.status === "False" || isRetryRequested(revision);
-  const succession = troubled ? await successionOf(pass, revision) : undefined;
-  const shelved = idling && succession?.discarded === true;
-  const desiredAutoscaler = buildAutoscaler(
-    revision,
-    demandFor(revision, progress, succession, shelved),
-    settings,
-    ownAutoscaler,
-  );
+  const desiredAutoscaler = buildAutoscaler(revision, demandFor(revision, observed), settings, ownAutoscaler);
   const autoscaler = await applyChild(pass, revision, autoscalerRules, desiredAutoscaler, liveAutoscaler);
 
-  if (shelved) reportShelved(conditions);
-  else reportHealth(conditions, progress, diagnosis, autoscaler);
+  reportHealth(conditions, observed, autoscaler);
   const failure = reportActivation(conditions, progress, diagnosis, pass.now());
   if (conditions.get(READY).status === "True") conditions.explain(autoscalerTrouble(autoscaler) ?? failure?.message);
   conditions.set("Active", conditionOf(autoscaler) ?? waiting("Deploying"));
@@ -131,7 +120,8 @@ async function keepPods(
   status.desiredReplicas = knownCount(autoscaler.status?.desiredScale);
 
   draft.expectNews(createdAt(revision));
-  if (controlsReplicas) planRetry(pass, revision, draft, progress, succession);
+  // Knative's autoscaler starts no pod on request.
+  if (pass.profile.autoscaler === "knap") planRetry(pass, revision, draft, progress, observed.succession);
   const starting = progress.lacksPods && !progress.started && !progress.overdue;
   if (starting || progress.retrying) pass.wakeAt(progress.deadline);
   // Asked for before there is a pod to look at, so that a healthy start sets this one timer and no other.

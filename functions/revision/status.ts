@@ -1,56 +1,62 @@
 import { type Conditions, failed, satisfied, type Verdict, waiting } from "../../shared/api/conditions.ts";
 import type { PodAutoscaler } from "../../shared/api/internal.ts";
 import { type Diagnosis, IMAGE_FAILURES } from "../../shared/serving/diagnosis.ts";
-import { isAbandoned } from "./demand.ts";
+import { CHILD_FAILURES, type Observation } from "./phase.ts";
 import type { PodProgress } from "./progress.ts";
 
-/** Reasons that are about the Revision's children rather than its pods, and end as soon as the children are in place. */
-const CHILD_TROUBLE = ["NotOwned", "CreationFailed", "UpdateFailed"];
+const ABANDONED =
+  "It was replaced before its pods became ready, so they were removed. It starts again if a Route names it.";
 
-/** Whether the conditions hold an account of pods that failed. */
-export function podsHaveFailed(conditions: Conditions): boolean {
-  return [conditions.get("ResourcesAvailable"), conditions.get("ContainerHealthy")].some(
-    ({ status, reason = "" }) => status === "False" && !CHILD_TROUBLE.includes(reason),
-  );
-}
-
-export function reportShelved(conditions: Conditions): void {
-  const message =
-    "It was replaced before its pods became ready, so they were removed. It starts again if a Route names it.";
-  for (const type of ["ContainerHealthy", "ResourcesAvailable"]) conditions.set(type, waiting("Deploying", message));
-}
-
-export function reportHealth(
-  conditions: Conditions,
-  progress: PodProgress,
-  diagnosis: Diagnosis,
-  autoscaler: PodAutoscaler,
-): void {
-  const resources = conditions.get("ResourcesAvailable");
-  const podsHadFailed = podsHaveFailed(conditions);
+/** Sets ContainerHealthy and ResourcesAvailable, which make up Ready. */
+export function reportHealth(conditions: Conditions, observed: Observation, autoscaler: PodAutoscaler): void {
+  const { phase, progress, diagnosis } = observed;
   const { crash, blocker, delay } = diagnosis;
-  // With no pod left to ask, the last account of a failure stands. They may have gone since the Deployment was read.
-  const removed = isAbandoned(autoscaler) && !(crash ?? blocker ?? delay);
-  if (podsHadFailed && (progress.wanted === 0 || removed)) {
-    // A quota or a full cluster says nothing of a Revision that has worked, and must not rule out a rollback to it.
-    if (progress.started) conditions.set("ResourcesAvailable", satisfied);
-    return;
+  const report = (outlook: Outlook): void => reportPods(conditions, observed, autoscaler, outlook);
+  switch (phase) {
+    case "Running":
+      report("available");
+      break;
+    case "Starting":
+    case "Failing":
+      report(progress.overdue && progress.lacksPods ? "deadline exceeded" : "deploying");
+      break;
+    case "Retrying":
+      // The last failure stands until the new pods are ready, or have a cause of their own.
+      if (crash || blocker || (delay && !delay.usual))
+        report(crash && progress.started ? "deploying" : "deadline exceeded");
+      break;
+    case "Failed":
+      // The last failure stands. But a quota or a full cluster must not rule out a rollback to a Revision that has worked.
+      if (progress.started) conditions.set("ResourcesAvailable", satisfied);
+      break;
+    case "Abandoned":
+      for (const type of ["ContainerHealthy", "ResourcesAvailable"])
+        conditions.set(type, waiting("Deploying", ABANDONED));
+      break;
+    default:
+      phase satisfies never;
   }
-  // It also stands during a retry, until the new pods are ready or have an account of their own.
-  const retried = podsHadFailed && progress.retrying && progress.lacksPods;
-  if (retried && !(crash ?? blocker) && (!delay || delay.usual)) return;
+}
 
-  // A Revision that failed is not well again merely because its new pods have yet to fail.
-  const well = progress.started && !(podsHadFailed && progress.lacksPods);
-  const late = (progress.overdue && progress.lacksPods) || (retried && !(crash && progress.started));
-  // The account of a failure outlives the pods, so it must not quote trouble that may end before it does.
+/** What to say where the pods show neither a crash nor a blocker. */
+type Outlook = "available" | "deploying" | "deadline exceeded";
+
+function reportPods(
+  conditions: Conditions,
+  { progress, diagnosis }: Observation,
+  autoscaler: PodAutoscaler,
+  outlook: Outlook,
+): void {
+  const { crash, blocker, delay } = diagnosis;
+  const [health, resources] = [conditions.get("ContainerHealthy"), conditions.get("ResourcesAvailable")];
+  const late = outlook === "deadline exceeded";
+  // A failure's message outlives the pods, so it must not quote trouble that may end sooner.
   const trouble = crash || late ? undefined : autoscalerTrouble(autoscaler);
   // A blocker is reported below, in steadier words than the kubelet's.
-  const holdUp = blocker ? undefined : (trouble ?? delay?.message);
-  const otherwise = well ? satisfied : waiting("Deploying", holdUp);
+  const cause = blocker ? undefined : (trouble ?? delay?.message);
+  const otherwise = outlook === "available" ? satisfied : waiting("Deploying", cause);
 
-  if (crash)
-    conditions.set("ContainerHealthy", fuller(conditions.get("ContainerHealthy"), failed(crash.reason, crash.message)));
+  if (crash) conditions.set("ContainerHealthy", fuller(health, failed(crash.reason, crash.message)));
   else conditions.set("ContainerHealthy", progress.ready > 0 ? satisfied : otherwise);
 
   if (blocker)
@@ -65,7 +71,7 @@ function missedDeadline({ ready, wanted }: PodProgress, { crash, delay }: Diagno
   return failed(delay?.reason ?? "ProgressDeadlineExceeded", detail ? `${message} ${detail}` : message);
 }
 
-/** A new pod's Events are not read at once, and an old one's expire. What they added to the same account stays. */
+/** A new pod's Events are not read at once, and an old one's expire. What they added to the same message stays. */
 function fuller(previous: Verdict, current: Verdict): Verdict {
   const same = previous.status === current.status && previous.reason === current.reason;
   return same && previous.message?.startsWith(current.message ?? "") ? previous : current;
@@ -83,7 +89,7 @@ export function autoscalerTrouble(autoscaler: PodAutoscaler): string | undefined
     ({ type, status, reason = "", message }) =>
       status !== "True" &&
       message &&
-      (type === "SKSReady" || [...CHILD_TROUBLE, "NewObservedGenFailure"].includes(reason)),
+      (type === "SKSReady" || [...CHILD_FAILURES, "NewObservedGenFailure"].includes(reason)),
   );
   return troubled?.[0]?.message;
 }
