@@ -56,17 +56,8 @@ export function* transitions(before: Configuration, after: Configuration): Itera
   if (ready !== wasReady)
     yield { type: "Normal", reason: "LatestReadyUpdate", message: `The latest ready Revision is "${ready}"` };
 
-  const failureOf = (configuration: Configuration): string | undefined => {
-    const { status, message } = conditionOf(configuration) ?? {};
-    // A Revision that could not be created has its own Event.
-    return status === "False" && message?.startsWith(`Revision "${created}" failed`) ? message : undefined;
-  };
-  const failure = failureOf(after);
-  if (failure && !failureOf(before)) {
-    yield {
-      type: "Warning",
-      reason: created === ready ? "LatestReadyFailed" : "LatestCreatedFailed",
-      message: failure,
-    };
-  }
+  const { status, message = "" } = conditionOf(after) ?? {};
+  const hadFailed = conditionOf(before)?.status === "False" && before.status?.latestCreatedRevisionName === created;
+  if (status === "False" && !hadFailed)
+    yield { type: "Warning", reason: created === ready ? "LatestReadyFailed" : "LatestCreatedFailed", message };
 }

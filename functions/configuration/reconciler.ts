@@ -13,11 +13,11 @@ import {
 import type { Pass } from "../../shared/reconcile/pass.ts";
 import { defineReconciler } from "../../shared/reconcile/reconciler.ts";
 import { awaitedAdoption, revisionNumber } from "../../shared/serving/restore.ts";
-import { generationOf, nameConflict } from "../../shared/serving/revisions.ts";
+import { generationOf, nameConflict, revisionNameFor } from "../../shared/serving/revisions.ts";
 import { ensureBuild } from "./build.ts";
 import { planCollection, revisionsNamedBy } from "./collection.ts";
 import { readinessFrom, reportLatestReady, transitions } from "./latest.ts";
-import { buildRevision, revisionName } from "./revision.ts";
+import { buildRevision } from "./revision.ts";
 
 const revisionRules: ChildRules<Revision> = {
   owner: Configuration,
@@ -64,7 +64,7 @@ async function findRevisions(
   configuration: Configuration,
 ): Promise<{ labelled: Revision[]; named: Revision | undefined }> {
   const { metadata, status } = configuration;
-  const named = await api.get(Revision, metadata.namespace, revisionName(configuration));
+  const named = await api.get(Revision, metadata.namespace, revisionNameFor(configuration));
   // A first generation has no other Revision of its own, and a list costs the API server the whole namespace.
   const first = revisionNumber(configuration) === 1;
   if (first && named && isControlledBy(named, configuration)) return { labelled: [named], named };

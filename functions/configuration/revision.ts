@@ -1,17 +1,11 @@
 import { ANNOTATION, childMetadata, LABEL, timestamp } from "../../shared/api/metadata.ts";
-import { childName } from "../../shared/api/names.ts";
 import type { Configuration, Revision } from "../../shared/api/serving.ts";
 import type { Settings } from "../../shared/config/settings.ts";
 import { BUILD, type BuildReference } from "../../shared/serving/builds.ts";
 import { defaultRevisionSpec } from "../../shared/serving/defaults.ts";
 import { revisionNumber } from "../../shared/serving/restore.ts";
+import { revisionNameFor } from "../../shared/serving/revisions.ts";
 import { definedEntries } from "../../shared/util/json.ts";
-
-/** Fixed for each generation, so that two passes at once cannot make two Revisions. */
-export function revisionName(configuration: Configuration): string {
-  const number = String(revisionNumber(configuration)).padStart(5, "0");
-  return configuration.spec?.template?.metadata?.name || childName(configuration.metadata.name, `-${number}`);
-}
 
 export function buildRevision(
   configuration: Configuration,
@@ -40,7 +34,7 @@ export function buildRevision(
   });
   return {
     metadata: {
-      ...childMetadata(configuration, revisionName(configuration), labels, annotations),
+      ...childMetadata(configuration, revisionNameFor(configuration), labels, annotations),
       finalizers: template?.metadata?.finalizers,
     },
     spec: defaultRevisionSpec(template?.spec, metadata, settings),

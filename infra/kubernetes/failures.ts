@@ -42,7 +42,8 @@ export function refusal(code: number, path: string, body: unknown): ApiError {
     return new ApiError(
       code,
       reason,
-      `${message}. Grant that permission; \`knap install\`, or Terraform, makes roles with all that knap needs.`,
+      `${message}.`,
+      "Grant that permission; `knap install`, or Terraform, makes roles with all that knap needs.",
     );
   }
   return new ApiError(code, reason, message);

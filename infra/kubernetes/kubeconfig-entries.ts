@@ -1,12 +1,9 @@
 // A kubeconfig's clusters and users. Each field is honoured or refused by name: one that was dropped could leave knap
 // with other permissions than kubectl has.
 import { readFileSync } from "node:fs";
-import { isAbsolute, resolve, sep } from "node:path";
-import type { Cluster } from "@kubernetes/client-node";
+import { resolve, sep } from "node:path";
 import { z } from "zod";
 import { describeProblems, schemaProblems } from "../../shared/api/problems.ts";
-import { definedEntries } from "../../shared/util/json.ts";
-import type { LoginOptions } from "./login.ts";
 
 const text = z.string().optional();
 const extensions = z.array(z.object({ name: z.string(), extension: z.unknown().optional() })).optional();
@@ -64,71 +61,51 @@ const userEntry = only({
   { path: ["as"], error: "is required beside as-uid, as-groups and as-user-extra" },
 );
 
-/** The body of a named entry, and the folder from which its relative paths start. */
+/** The body of an entry, and the folder from which its relative paths start. */
 export interface Entry {
-  name: string;
   body: unknown;
   folder: string;
 }
 
-export function readCluster(entry: Entry): Cluster {
+type Plugin = z.infer<typeof plugin>;
+export type ClusterEntry = z.infer<typeof clusterEntry>;
+export type UserEntry = z.infer<typeof userEntry>;
+
+export function readCluster(entry: Entry): ClusterEntry {
   const { cluster } = parsed(z.object({ cluster: clusterEntry }), { cluster: entry.body });
+  return { ...cluster, "certificate-authority": beside(entry, cluster["certificate-authority"]) };
+}
+
+export function readUser(entry: Entry, cluster: ClusterEntry): UserEntry {
+  const { "token-file": tokenFile, ...user } = parsed(z.object({ user: userEntry }), { user: entry.body ?? {} }).user;
   return {
-    name: entry.name,
-    server: cluster.server.replace(/\/$/, ""),
-    caData: cluster["certificate-authority-data"],
-    caFile: beside(entry, cluster["certificate-authority"]),
-    skipTLSVerify: cluster["insecure-skip-tls-verify"] ?? false,
-    tlsServerName: cluster["tls-server-name"],
-    proxyUrl: cluster["proxy-url"],
+    ...user,
+    "client-certificate": beside(entry, user["client-certificate"]),
+    "client-key": beside(entry, user["client-key"]),
+    tokenFile: beside(entry, user.tokenFile || tokenFile),
+    exec: user.exec && pluginCall(user.exec, entry, cluster),
   };
 }
 
-export function readUser(entry: Entry, cluster: Entry): Pick<LoginOptions, "user" | "tokenFile" | "headers"> {
-  const { user } = parsed(z.object({ user: userEntry }), { user: entry.body ?? {} });
-  // A header's name cannot hold every character of a key, so the API server takes it percent-encoded.
-  const extra = Object.entries(user["as-user-extra"] ?? {}).map(([key, values]) => [
-    `Impersonate-Extra-${encodeURIComponent(key)}`,
-    values,
-  ]);
-  return {
-    user: {
-      name: entry.name,
-      certData: user["client-certificate-data"],
-      certFile: beside(entry, user["client-certificate"]),
-      keyData: user["client-key-data"],
-      keyFile: beside(entry, user["client-key"]),
-      token: user.token,
-      username: user.username,
-      password: user.password,
-      authProvider: user["auth-provider"],
-      exec: user.exec && pluginCall(user.exec, entry, cluster),
-    },
-    tokenFile: beside(entry, user.tokenFile || user["token-file"]),
-    headers: {
-      ...definedEntries({ "Impersonate-User": user.as || undefined, "Impersonate-Uid": user["as-uid"] || undefined }),
-      ...(user["as-groups"]?.length && { "Impersonate-Group": user["as-groups"] }),
-      ...Object.fromEntries(extra),
-    },
-  };
+/** In base64, as a kubeconfig holds it. */
+export function authorityOf(cluster: ClusterEntry): string | undefined {
+  const file = cluster["certificate-authority"];
+  return file ? readFileSync(file, "base64") : cluster["certificate-authority-data"];
 }
 
 /** Adds what kubectl does for a credential plugin and the client library does not. */
-function pluginCall(exec: z.infer<typeof plugin>, user: Entry, cluster: Entry): object {
+function pluginCall(exec: Plugin, user: Entry, cluster: ClusterEntry): Plugin {
   const { apiVersion, command, env = [], provideClusterInfo } = exec;
   const spec = { interactive: false, cluster: provideClusterInfo ? clusterInfo(cluster) : undefined };
   const info = { name: "KUBERNETES_EXEC_INFO", value: JSON.stringify({ apiVersion, kind: "ExecCredential", spec }) };
-  const isRelative = !isAbsolute(command) && (command.includes("/") || command.includes(sep));
-  return { ...exec, command: isRelative ? beside(user, command) : command, env: apiVersion ? [...env, info] : env };
+  const isPath = command.includes("/") || command.includes(sep);
+  return { ...exec, command: isPath ? resolve(user.folder, command) : command, env: apiVersion ? [...env, info] : env };
 }
 
-function clusterInfo(entry: Entry): object {
-  const { "certificate-authority": file, extensions, ...info } = clusterEntry.parse(entry.body);
-  return {
-    ...info,
-    ...(file && { "certificate-authority-data": readFileSync(resolve(entry.folder, file), "base64") }),
-    config: extensions?.find(({ name }) => name === "client.authentication.k8s.io/exec")?.extension,
-  };
+function clusterInfo(cluster: ClusterEntry): object {
+  const { "certificate-authority": _file, extensions, ...info } = cluster;
+  const config = extensions?.find(({ name }) => name === "client.authentication.k8s.io/exec")?.extension;
+  return { ...info, "certificate-authority-data": authorityOf(cluster), config };
 }
 
 function beside({ folder }: Entry, path: string | undefined): string | undefined {

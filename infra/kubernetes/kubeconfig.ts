@@ -1,12 +1,14 @@
+// Chooses a kubeconfig's entries by kubectl's rules. The client library's own search refuses a name that two files share,
+// lets the last file's context win, and quotes tokens in its errors. It is given the entries that were chosen.
 import { existsSync, readFileSync } from "node:fs";
 import { homedir } from "node:os";
 import { delimiter, dirname, join } from "node:path";
-import type { Cluster } from "@kubernetes/client-node";
 import { parse } from "yaml";
 import { z } from "zod";
 import { describeProblems, schemaProblems } from "../../shared/api/problems.ts";
 import { messageOf, UserError } from "../../shared/util/errors.ts";
 import { isRecord, withoutNulls } from "../../shared/util/json.ts";
+import { decodeText } from "../platform/text.ts";
 import { type Entry, readCluster, readUser } from "./kubeconfig-entries.ts";
 import { Login } from "./login.ts";
 
@@ -41,39 +43,17 @@ export function parseKubeconfig(text: string): Login {
   return loginFor([{ ...entriesIn(text), path: "The text" }], undefined);
 }
 
-/** A kubeconfig with one cluster and one bearer token. */
-export function kubeconfigText(
-  { server, caData, tlsServerName, skipTLSVerify }: Omit<Cluster, "name">,
-  token: string,
-): string {
-  const cluster = {
-    server,
-    "certificate-authority-data": caData,
-    "tls-server-name": tlsServerName,
-    "insecure-skip-tls-verify": skipTLSVerify || undefined,
-  };
-  const config = {
-    apiVersion: "v1",
-    kind: "Config",
-    clusters: [{ name: "knap", cluster }],
-    users: [{ name: "knap", user: { token } }],
-    contexts: [{ name: "knap", context: { cluster: "knap", user: "knap" } }],
-    "current-context": "knap",
-  };
-  return JSON.stringify(config, null, 2);
-}
-
 /** GKE's DNS endpoint has a publicly signed certificate, so the cluster's own CA must not be given. */
 export function gkeKubeconfig(endpoint: string, token: () => Promise<string>): Login {
-  return new Login({ cluster: { name: "gke", server: `https://${endpoint}`, skipTLSVerify: false }, token });
+  return new Login({ cluster: { server: `https://${endpoint}` }, token });
 }
 
 /** The kubelet replaces the token from time to time. */
 function podLogin(host: string): Login {
   const server = `https://${host.includes(":") ? `[${host}]` : host}:${process.env.KUBERNETES_SERVICE_PORT || 443}`;
   return new Login({
-    cluster: { name: "this", server, caFile: `${POD_ACCOUNT}/ca.crt`, skipTLSVerify: false },
-    tokenFile: `${POD_ACCOUNT}/token`,
+    cluster: { server, "certificate-authority": `${POD_ACCOUNT}/ca.crt` },
+    user: { tokenFile: `${POD_ACCOUNT}/token` },
   });
 }
 
@@ -89,9 +69,10 @@ function loginFor(files: KubeconfigFile[], chosen: string | undefined): Login {
     throw new UserError(`The kubeconfig has ${wanted}. Pass --context with one of: ${known}.`);
   }
   const user = entryNamed(files, "user", context?.user);
+  const server = orUnusable(cluster.path, () => readCluster(cluster));
   return new Login({
-    cluster: orUnusable(cluster.path, () => readCluster(cluster)),
-    ...(user && orUnusable(user.path, () => readUser(user, cluster))),
+    cluster: server,
+    user: user && orUnusable(user.path, () => readUser(user, server)),
     namespace: context?.namespace || undefined,
   });
 }
@@ -104,13 +85,13 @@ function entryNamed(
   for (const { path, ...file } of files) {
     const entries: { name: string; cluster?: unknown; user?: unknown }[] = file[`${type}s`];
     const found = entries.find((entry) => entry.name === name);
-    if (found) return { name: found.name, body: found[type], folder: dirname(path), path };
+    if (found) return { body: found[type], folder: dirname(path), path };
   }
   return undefined;
 }
 
 function readKubeconfig(path: string): KubeconfigFile {
-  return orUnusable(path, () => ({ ...entriesIn(readText(path)), path }));
+  return orUnusable(path, () => ({ ...entriesIn(decodeText(readFileSync(path))), path }));
 }
 
 function orUnusable<T>(path: string, read: () => T): T {
@@ -134,10 +115,4 @@ function entriesIn(text: string): z.infer<typeof kubeconfigFile> {
   const { data, error } = kubeconfigFile.safeParse(withoutNulls(document));
   if (error) throw new Error(describeProblems(schemaProblems(error)));
   return data;
-}
-
-/** Without its byte order mark. Windows PowerShell's `>` writes UTF-16. */
-function readText(file: string): string {
-  const bytes = readFileSync(file);
-  return new TextDecoder(bytes[0] === 0xff && bytes[1] === 0xfe ? "utf-16le" : "utf-8").decode(bytes);
 }

@@ -42,7 +42,7 @@ export interface Reconciler<T extends KnativeResource> {
   finalize?(pass: Pass, object: T): Promise<void>;
   /** One that the controller before knap may have added. It is removed, but never added. */
   inheritedFinalizer?: string;
-  /** Events for a change of status. They are recorded once the change is stored, and so only once. */
+  /** Events for the change that a complete pass made to the status. They are recorded once the change is stored, and so only once. */
   transitions?(before: T, after: T): Iterable<EventNote>;
 }
 
@@ -138,7 +138,8 @@ async function reconcile<T extends KnativeResource>(pass: Pass, reconciler: Reco
   const waitingSince = complete && !failure ? Math.max(...waits) : undefined;
   const updated = await writeStatus(pass, reconciler, object, { ...draft, waitingSince });
   if (updated && continues) pass.wakeAt(pass.now());
-  if (updated) for (const note of reconciler.transitions?.(object, updated) ?? []) await pass.event(updated, note);
+  if (updated && complete)
+    for (const note of reconciler.transitions?.(object, updated) ?? []) await pass.event(updated, note);
   if (failure) throw failure.error;
 }
 

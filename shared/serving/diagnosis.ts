@@ -35,6 +35,8 @@ export interface Diagnosis {
   stuckSince?: number;
 }
 
+/** It shares the reason ProgressDeadlineExceeded, so these words are all that `knap explain` finds once the pod is gone. */
+export const NOT_READY = "runs but is not ready. Does it listen on $PORT and pass its readiness probe?";
 export const IMAGE_FAILURES = ["ErrImagePull", "ImagePullBackOff", "ErrImageNeverPull", "InvalidImageName"];
 /** How the account of a helper's failure begins, and what ends it. */
 export const ABOUT_HELPER = "knap's helper container";
@@ -187,7 +189,7 @@ function unansweredProbeOf({ name, state }: ContainerStatus): Cause | undefined 
       reason: TOO_SLOW,
       usual: true,
       container: name,
-      message: `${name === SIDECAR_NAME || name === HELPER_NAME ? "The application" : `Container "${name}"`} runs but is not ready. Does it listen on $PORT and pass its readiness probe?`,
+      message: `${name === SIDECAR_NAME || name === HELPER_NAME ? "The application" : `Container "${name}"`} ${NOT_READY}`,
     }
   );
 }

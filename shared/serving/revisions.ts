@@ -1,6 +1,7 @@
 // Facts about Revisions that several functions need.
 
 import { ANNOTATION, createdAt, isControlledBy, LABEL } from "../api/metadata.ts";
+import { childName } from "../api/names.ts";
 import { servingContainer } from "../api/pod.ts";
 import type { Configuration, Revision } from "../api/serving.ts";
 import type { Settings } from "../config/settings.ts";
@@ -22,6 +23,12 @@ export function routingStateSince(revision: Revision): number {
 /** The generation of its Configuration that the Revision was made for. */
 export function generationOf(revision: Revision): number {
   return Number(revision.metadata.labels?.[LABEL.configurationGeneration]) || 0;
+}
+
+/** Fixed for each generation, so that two passes at once cannot make two Revisions. */
+export function revisionNameFor(configuration: Configuration): string {
+  const number = String(revisionNumber(configuration)).padStart(5, "0");
+  return configuration.spec?.template?.metadata?.name || childName(configuration.metadata.name, `-${number}`);
 }
 
 export function protocolOf({ spec = {} }: Revision): "h2c" | "http1" {

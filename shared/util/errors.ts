@@ -12,9 +12,12 @@ export class ApiError extends Error {
   readonly code: number;
   /** Kubernetes' name for the cause, such as AlreadyExists or NamespaceTerminating. */
   readonly reason: string;
+  /** The message without its advice, for a caller that knows a better fix. */
+  readonly problem: string;
 
-  constructor(code: number, reason: string, message: string) {
-    super(message);
+  constructor(code: number, reason: string, problem: string, advice?: string) {
+    super(advice ? `${problem} ${advice}` : problem);
+    this.problem = problem;
     this.code = code;
     this.reason = reason;
   }

@@ -29,9 +29,7 @@ export function reply(response, status, body) {
 }
 
 export function clientFor(cluster, user = { token: "test-token" }) {
-  const client = new KubernetesClient(
-    new Login({ cluster: { name: "test", ...cluster }, user: { name: "tester", ...user } }),
-  );
+  const client = new KubernetesClient(new Login({ cluster, user }));
   onTestFinished(() => client.connection.close());
   return client;
 }
@@ -40,6 +38,9 @@ export function clientFor(cluster, user = { token: "test-token" }) {
 export async function fakeApiServer(handle, user = undefined) {
   const tls = await selfSignedCertificate(["127.0.0.1"]);
   const served = await serve(handle, tls);
-  const client = clientFor({ server: served.url, caData: Buffer.from(tls.cert).toString("base64") }, user);
+  const client = clientFor(
+    { server: served.url, "certificate-authority-data": Buffer.from(tls.cert).toString("base64") },
+    user,
+  );
   return Object.assign(served, { client });
 }

@@ -32,9 +32,7 @@ describe("encodings", () => {
     ["UTF-8", text],
     ["UTF-8 with a byte-order mark", BOM + text],
     ["UTF-16LE with a mark", utf16(BOM + text)],
-    ["UTF-16LE without a mark", utf16(text)],
     ["UTF-16BE with a mark", utf16(BOM + text).swap16()],
-    ["UTF-16BE without a mark", utf16(text).swap16()],
     ["CRLF", text.replaceAll("\n", "\r\n")],
     ["CR", text.replaceAll("\n", "\r")],
   ])("%s gives the same object", async ([, content]) => {
@@ -45,8 +43,12 @@ describe("encodings", () => {
     expect(await objectsIn(`${BOM}${yamlOf("a")}${BOM}---\n${yamlOf("b")}`)).toEqual(["a", "b"].map(objectOf));
   });
 
-  test("Latin-1 is refused rather than garbled", async () => {
-    expect(await refusalOf(read(Buffer.from(yamlOf("grüße"), "latin1")))).toMatch(/is not UTF-8 or UTF-16 text/);
+  test.for([
+    ["Latin-1", Buffer.from(yamlOf("grüße"), "latin1")],
+    ["UTF-16LE without a mark", utf16(yamlOf("a"))],
+    ["UTF-16BE without a mark", utf16(yamlOf("a")).swap16()],
+  ])("%s is refused rather than garbled, as by kubectl", async ([, content]) => {
+    expect(await refusalOf(read(content))).toMatch(/is neither UTF-8 nor UTF-16 with a byte-order mark/);
   });
 });
 

@@ -15,7 +15,8 @@ import { adminKubeconfig, attachment, detachment } from "../../install/cloud/att
 import { terraformTables } from "../../install/cloud/tables.ts";
 import { detach as detachCluster } from "../../install/uninstall.ts";
 import { KubernetesClient } from "../../kubernetes/client.ts";
-import { type KubeconfigOptions, kubeconfigText, loadKubeconfig } from "../../kubernetes/kubeconfig.ts";
+import { type KubeconfigOptions, loadKubeconfig } from "../../kubernetes/kubeconfig.ts";
+import { kubeconfigText } from "../../kubernetes/login.ts";
 import { readJsonVariable } from "../../platform/json-variable.ts";
 import { printOutcome, printStranded } from "../../platform/terminal.ts";
 
@@ -75,10 +76,6 @@ export async function auditConfig(options: KubeconfigOptions & { server?: string
     throw new UserError(
       "This cluster's agent has no audit webhook. Set audit_webhook = true for it, and run `terraform apply`.",
     );
-  console.log(
-    kubeconfigText(
-      { server, caData, tlsServerName: AUDIT_HOST, skipTLSVerify: false },
-      Buffer.from(token, "base64").toString(),
-    ),
-  );
+  const cluster = { server, "certificate-authority-data": caData, "tls-server-name": AUDIT_HOST };
+  console.log(kubeconfigText(cluster, { token: Buffer.from(token, "base64").toString() }));
 }

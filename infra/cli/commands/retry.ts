@@ -7,7 +7,7 @@ import type { Kind, KnativeResource, Resource } from "../../../shared/api/schema
 import { Configuration, Revision, Route, Service } from "../../../shared/api/serving.ts";
 import { SIDECAR_NAME } from "../../../shared/api/sidecar.ts";
 import type { ClusterApi } from "../../../shared/ports/cluster.ts";
-import { ACTIVATION } from "../../../shared/serving/revisions.ts";
+import { ACTIVATION, revisionNameFor } from "../../../shared/serving/revisions.ts";
 import { ApiError, UserError } from "../../../shared/util/errors.ts";
 import { remove } from "../../install/install.ts";
 import { KubernetesClient } from "../../kubernetes/client.ts";
@@ -15,6 +15,8 @@ import { type KubeconfigOptions, loadKubeconfig } from "../../kubernetes/kubecon
 import { printable } from "../../platform/terminal.ts";
 
 const MOST_CONFLICTS = 5;
+/** A write that was refused or failed is otherwise repeated at ever longer intervals. */
+const FAILED_WRITES = ["CreationFailed", "UpdateFailed", "NewObservedGenFailure", "CRDNotInstalled"];
 
 export async function retryCommand(name: string, options: KubeconfigOptions & { namespace?: string }): Promise<void> {
   const login = loadKubeconfig(options);
@@ -59,7 +61,12 @@ export async function retry(
     [Configuration, ownConfiguration],
     [Service, service],
   ];
-  const stuck = others.flatMap(([kind, object]) => (object && hasFailedWork(object) ? { kind, object } : []));
+  // Knative's API has the one reason RevisionFailed, also for a Revision that could not be created.
+  const uncreated = ownConfiguration && !(await api.get(Revision, namespace, revisionNameFor(ownConfiguration)));
+  const reasons = uncreated ? [...FAILED_WRITES, "RevisionFailed"] : FAILED_WRITES;
+  const stuck = others.flatMap(([kind, object]) =>
+    object?.status?.conditions?.some(({ reason = "" }) => reasons.includes(reason)) ? { kind, object } : [],
+  );
   const failing = revision && (!isReady(revision) || conditionOf(revision, ACTIVATION)) ? revision : undefined;
 
   if (!failing && stuck.length === 0) {
@@ -74,15 +81,6 @@ export async function retry(
   }
   if (failing) await restart(api, failing, autoscaler, say);
   say(`Follow it with: kubectl get ${service ? "ksvc" : "configuration"} ${name} -n ${namespace} --watch`);
-}
-
-/** A write that was refused or failed, which is otherwise repeated at ever longer intervals. */
-function hasFailedWork({ status }: KnativeResource): boolean {
-  return (status?.conditions ?? []).some(
-    ({ reason = "", message }) =>
-      ["CreationFailed", "UpdateFailed", "NewObservedGenFailure", "CRDNotInstalled"].includes(reason) ||
-      (reason === "RevisionFailed" && message?.startsWith("Could not create")),
-  );
 }
 
 async function restart(

@@ -10,6 +10,7 @@ import { isRecord, omitKeys, unlessEmpty, withoutNulls } from "../../../shared/u
 import { LIMITS, sizeText } from "../../../shared/util/limits.ts";
 import { parseYamlDocuments, YamlRefusal } from "../../../shared/util/text/yaml.ts";
 import type { AnyResource } from "../../install/kinds.ts";
+import { decodeText } from "../../platform/text.ts";
 import { isExport, replayOf } from "./kn-export.ts";
 
 const KUSTOMIZATION = { apiVersion: "kustomize.config.k8s.io/v1beta1", kind: "Kustomization" };
@@ -62,22 +63,13 @@ async function readBytes(file: string): Promise<Buffer> {
 }
 
 function decode(bytes: Buffer, name: string): string {
-  // A manifest starts with a byte-order mark or an ASCII character, so its first two bytes tell UTF-16 from UTF-8.
-  const [first, second] = bytes;
-  const encoding =
-    (first === 0xff && second === 0xfe) || second === 0
-      ? "utf-16le"
-      : (first === 0xfe && second === 0xff) || first === 0
-        ? "utf-16be"
-        : "utf-8";
   try {
     // A mark may also stand before a later document, where files were joined.
-    return new TextDecoder(encoding, { fatal: true })
-      .decode(bytes)
+    return decodeText(bytes)
       .replace(/\r\n?/g, "\n")
       .replace(/^\uFEFF/gm, "");
   } catch {
-    throw new InvalidManifest(`${name} is not UTF-8 or UTF-16 text. Save it as UTF-8.`);
+    throw new InvalidManifest(`${name} is neither UTF-8 nor UTF-16 with a byte-order mark. Save it as UTF-8.`);
   }
 }
 

@@ -18,8 +18,7 @@ export function readerOf(client: KubernetesClient): ReadOnlyApi {
           "ResourceMissing",
           `The cluster does not serve ${resourceName(kind)}. Install its CRD.`,
         );
-      const cause = error.message.replace(/\. Grant that permission;.*/, "");
-      throw new ApiError(403, error.reason, `${cause}. Grant that permission; diff needs only get and list.`);
+      throw new ApiError(403, error.reason, error.problem, "Grant that permission; diff needs only get and list.");
     };
   return {
     get: (kind, ...rest) => client.get(kind, ...rest).catch(explained(kind)),

@@ -1,6 +1,3 @@
-// Each function's own identity in a cluster.
-import { readFileSync } from "node:fs";
-import type { Cluster } from "@kubernetes/client-node";
 import { Secret } from "../../../shared/api/kubernetes.ts";
 import { SYSTEM_NAMESPACE } from "../../../shared/api/names.ts";
 import type { Permission } from "../../../shared/api/permissions.ts";
@@ -9,7 +6,8 @@ import { outsideAgent } from "../../../shared/config/profile.ts";
 import type { ClusterApi } from "../../../shared/ports/cluster.ts";
 import { UserError } from "../../../shared/util/errors.ts";
 import { profileNamed } from "../../hosts/environment.ts";
-import { kubeconfigText } from "../../kubernetes/kubeconfig.ts";
+import { authorityOf, type ClusterEntry } from "../../kubernetes/kubeconfig-entries.ts";
+import { kubeconfigText } from "../../kubernetes/login.ts";
 import { poll } from "../../platform/poll.ts";
 import { type Catalog, permissionsByFunction } from "../../runtime/catalog.ts";
 import type { Manifest } from "../kinds.ts";
@@ -68,7 +66,7 @@ function tokenIdentity(account: string, permissions: readonly Permission[], secr
 }
 
 /** A kubeconfig for `cluster` that holds the account's token, and nothing of the administrator's. */
-export async function kubeconfigFor(api: ClusterApi, account: string, cluster: Cluster): Promise<string> {
+export async function kubeconfigFor(api: ClusterApi, account: string, cluster: ClusterEntry): Promise<string> {
   const token = await poll(
     TOKEN_WITHIN_MS,
     async () => (await api.get(Secret, SYSTEM_NAMESPACE, account))?.data?.token,
@@ -77,6 +75,8 @@ export async function kubeconfigFor(api: ClusterApi, account: string, cluster: C
     throw new UserError(
       `The Secret ${SYSTEM_NAMESPACE}/${account} was not given a token. Check that the cluster's controller manager runs.`,
     );
-  const caData = cluster.caFile ? readFileSync(cluster.caFile, "base64") : cluster.caData;
-  return kubeconfigText({ ...cluster, caData }, Buffer.from(token, "base64").toString());
+  const { server, "tls-server-name": serverName, "insecure-skip-tls-verify": insecure } = cluster;
+  const trust = { "certificate-authority-data": authorityOf(cluster), "tls-server-name": serverName };
+  const access = { server, ...trust, "insecure-skip-tls-verify": insecure || undefined };
+  return kubeconfigText(access, { token: Buffer.from(token, "base64").toString() });
 }

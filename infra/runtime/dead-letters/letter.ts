@@ -1,7 +1,10 @@
 import { keyText } from "../../../shared/events/keys.ts";
 import { type Message, messageFor, message as messageSchema } from "../../../shared/events/message.ts";
 
-/** Ends the error of a message that came on another cluster's topic. To replay it would deliver it after all. */
+/**
+ * Ends the error of a message that came on another cluster's topic, which a replay would deliver after all.
+ * The words are part of the stored format.
+ */
 export const SPEAKS_FOR_ANOTHER = "speaks for another";
 
 /** A dead letter, as either back end keeps it. */

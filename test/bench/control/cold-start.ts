@@ -56,7 +56,8 @@ export async function measureColdStarts(options: ColdStartOptions): Promise<Cold
   ];
   const login = loadKubeconfig({ kubeconfig });
   const { cluster, user } = login;
-  if (!user?.token || !cluster.caData) throw new Error(`${kubeconfig} must hold a token and the cluster's CA.`);
+  if (!user?.token || !cluster["certificate-authority-data"])
+    throw new Error(`${kubeconfig} must hold a token and the cluster's CA.`);
   await requireObjects(new KubernetesClient(login), keys);
 
   const google = await startGoogleStandIn(user.token);
@@ -64,7 +65,7 @@ export async function measureColdStarts(options: ColdStartOptions): Promise<Cold
   try {
     const sources = await writeSources(directory);
     const authority = join(directory, "authority.crt");
-    writeFileSync(authority, Buffer.from(cluster.caData, "base64"));
+    writeFileSync(authority, Buffer.from(cluster["certificate-authority-data"], "base64"));
     const environment = {
       ...google.environment,
       KNAP_DEPLOYMENT: JSON.stringify(deploymentFor(cluster.server)),

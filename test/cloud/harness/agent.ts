@@ -1,7 +1,7 @@
 import { mkdirSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { pathOf } from "../../../infra/kubernetes/client.ts";
-import { kubeconfigText } from "../../../infra/kubernetes/kubeconfig.ts";
+import { kubeconfigText } from "../../../infra/kubernetes/login.ts";
 import { ConfigMap, Deployment, Secret, ServiceAccount } from "../../../shared/api/kubernetes.ts";
 import { SYSTEM_NAMESPACE } from "../../../shared/api/names.ts";
 
@@ -36,7 +36,7 @@ export async function startAgent(machine, { api, server }, name: string, environ
     ...variables,
     ...environment,
     KNAP_AGENT: JSON.stringify({ ...settings, ...local }),
-    KUBECONFIG: machine.write(`${name}.kubeconfig`, kubeconfigText(server, token)),
+    KUBECONFIG: machine.write(`${name}.kubeconfig`, kubeconfigText(server, { token })),
   });
   const { statusPort, auditPort } = await program.until(() => program.entries().find((entry) => entry.statusPort));
   const get = (path) => fetch(`http://127.0.0.1:${statusPort}${path}`);

@@ -8,7 +8,8 @@ import { AUDIT_HOST, newAuditSecret } from "../../../infra/install/agent.ts";
 import { untilEstablished } from "../../../infra/install/install.ts";
 import { CustomResourceDefinition } from "../../../infra/install/kinds.ts";
 import { KubernetesClient } from "../../../infra/kubernetes/client.ts";
-import { kubeconfigText, loadKubeconfig } from "../../../infra/kubernetes/kubeconfig.ts";
+import { loadKubeconfig } from "../../../infra/kubernetes/kubeconfig.ts";
+import { kubeconfigText } from "../../../infra/kubernetes/login.ts";
 import { Namespace } from "../../../shared/api/kubernetes.ts";
 import { SYSTEM_NAMESPACE } from "../../../shared/api/names.ts";
 import { fakeProgram } from "../../support/processes.ts";
@@ -54,7 +55,10 @@ async function prepareAuditWebhook(machine, name, server) {
   const secret = await newAuditSecret();
   const { token, "tls.crt": certificate } = secret.object.stringData;
   const caData = Buffer.from(certificate).toString("base64");
-  const config = kubeconfigText({ server, caData, tlsServerName: AUDIT_HOST }, token);
+  const config = kubeconfigText(
+    { server, "certificate-authority-data": caData, "tls-server-name": AUDIT_HOST },
+    { token },
+  );
   const flags = [
     `--audit-webhook-config-file='${machine.write(`${name}-audit-webhook.json`, config)}'`,
     "--audit-webhook-batch-max-wait=100ms",

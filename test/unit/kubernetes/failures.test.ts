@@ -120,7 +120,7 @@ test("a call that gets no answer ends at its deadline", async () => {
 });
 
 test("credentials that cannot be read are named", async () => {
-  const { client } = await fakeApiServer(() => {}, { certFile: `${import.meta.dirname}/absent.crt` });
+  const { client } = await fakeApiServer(() => {}, { "client-certificate": `${import.meta.dirname}/absent.crt` });
   await expect(client.get(Route, "ns", "app")).rejects.toThrow(
     /^Cannot get credentials from the kubeconfig: ENOENT.*absent\.crt'$/,
   );

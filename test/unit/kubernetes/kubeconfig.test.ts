@@ -65,7 +65,7 @@ test("listed files that are missing or empty are passed over", () => {
 
 test("a relative path in a file starts from that file", () => {
   listing(file("one/config", config("a")), file("two/config", config("b")));
-  expect(loadKubeconfig({ context: "b" }).cluster.caFile).toBe(join(home, "two", "ca.crt"));
+  expect(loadKubeconfig({ context: "b" }).cluster["certificate-authority"]).toBe(join(home, "two", "ca.crt"));
 });
 
 test.each([

@@ -49,8 +49,8 @@ export async function examine(patient: Patient): Promise<Examination> {
 }
 
 function cannotCheck(error: unknown): Finding {
-  // The usual advice is about knap's rights, and these are the user's.
-  const message = `Could not be checked: ${messageOf(error).replace(/ Grant that permission;.*/, "")}`;
+  // The usual advice is about knap's permissions, and these are the user's.
+  const message = `Could not be checked: ${error instanceof ApiError ? error.problem : messageOf(error)}`;
   if (error instanceof ApiError && error.code === 403)
     return unknown(message, "Use credentials that have that permission.");
   return unknown(message, isUnserved(error) ? "Mend the CRDs first." : "Mend that, and run this again.");

@@ -5,9 +5,10 @@ import { ANNOTATION, controllerOf, LABEL } from "../../../../shared/api/metadata
 import { SYSTEM_NAMESPACE } from "../../../../shared/api/names.ts";
 import { type KnativeResource, type Resource, resourceName } from "../../../../shared/api/schema.ts";
 import { Revision } from "../../../../shared/api/serving.ts";
-import { looksRestored } from "../../../../shared/serving/restore.ts";
+import { looksRestored, revisionNumber } from "../../../../shared/serving/restore.ts";
+import { generationOf, revisionNameFor } from "../../../../shared/serving/revisions.ts";
 import { withDetail } from "./advice.ts";
-import { type Family, type Stranger, type Workload, wantedRevisionName } from "./family.ts";
+import type { Family, Stranger, Workload } from "./family.ts";
 import type { Finding } from "./finding.ts";
 import { nearNames } from "./near-names.ts";
 import { findInPods } from "./pods.ts";
@@ -41,9 +42,10 @@ export async function findBlocker(reader: LenientReader, family: Family, now: nu
 /** The newest Revision, and those that traffic is pinned to. */
 function neededWorkloads({ service, configuration, workloads }: Family): Workload[] {
   const latest = (configuration ?? service).status?.latestCreatedRevisionName;
-  // A Configuration that speaks of something else, such as a build, has yet to make the Revision that counts.
-  const superseded = latest && configuration && conditionOf(configuration)?.message?.includes(latest) === false;
-  const newest = [configuration && wantedRevisionName(configuration), superseded ? undefined : latest];
+  const made = workloads.find(({ revision }) => revision.metadata.name === latest)?.revision;
+  // A Configuration that is stuck on something else, such as a build, has yet to make the Revision that counts.
+  const superseded = configuration && made && generationOf(made) < revisionNumber(configuration);
+  const newest = [configuration && revisionNameFor(configuration), superseded ? undefined : latest];
   const pinned = (service.spec?.traffic ?? []).map(({ revisionName }) => revisionName);
   const names = new Set([...newest, ...pinned]);
   return [...names].flatMap((name) => workloads.find(({ revision }) => revision.metadata.name === name) ?? []);
@@ -72,7 +74,7 @@ async function findInTraffic(
   reader: LenientReader,
   { service, configuration, route, workloads }: Family,
 ): Promise<Finding | undefined> {
-  const coming = [service.spec?.template?.metadata?.name, configuration && wantedRevisionName(configuration)];
+  const coming = [service.spec?.template?.metadata?.name, configuration && revisionNameFor(configuration)];
   const missing = (service.spec?.traffic ?? [])
     .map(({ revisionName }) => revisionName)
     .find(

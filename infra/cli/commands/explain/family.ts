@@ -1,4 +1,5 @@
 // Reads the objects of one Service. They are asked for by name, which also finds a stranger that holds the name.
+
 import { isReady } from "../../../../shared/api/conditions.ts";
 import { HTTPRoute } from "../../../../shared/api/gateway.ts";
 import { Ingress, PodAutoscaler, ServerlessService } from "../../../../shared/api/internal.ts";
@@ -8,7 +9,7 @@ import { childName } from "../../../../shared/api/names.ts";
 import type { Kind, Resource } from "../../../../shared/api/schema.ts";
 import { Configuration, Revision, Route, type Service } from "../../../../shared/api/serving.ts";
 import { unreadyPods } from "../../../../shared/serving/diagnosis.ts";
-import { revisionNumber } from "../../../../shared/serving/restore.ts";
+import { revisionNameFor } from "../../../../shared/serving/revisions.ts";
 import type { LenientReader } from "./reader.ts";
 import { nodeOf, referenceTo, type TreeNode } from "./tree.ts";
 
@@ -56,7 +57,7 @@ export async function readFamily(reader: LenientReader, service: Service): Promi
     childOf(service, Route, name),
   ]);
 
-  const wanted = configuration && wantedRevisionName(configuration);
+  const wanted = configuration && revisionNameFor(configuration);
   const readRevision = async (revisionName: string): Promise<Revision | undefined> => {
     if (revisionName === wanted) return childOf(configuration, Revision, revisionName);
     const revision = await reader.get(Revision, revisionName);
@@ -80,11 +81,6 @@ export async function readFamily(reader: LenientReader, service: Service): Promi
   ]);
   strangers.sort((a, b) => a.object.metadata.name.localeCompare(b.object.metadata.name));
   return { service, configuration, workloads: workloads.flat(), route, ...routing, strangers };
-}
-
-export function wantedRevisionName(configuration: Configuration): string {
-  const number = String(revisionNumber(configuration)).padStart(5, "0");
-  return configuration.spec?.template?.metadata?.name || childName(configuration.metadata.name, `-${number}`);
 }
 
 export function deploymentNameOf({ metadata }: Revision): string {

@@ -9,6 +9,7 @@ import {
   aboutApplication,
   fatalProbeAmong,
   IMAGE_FAILURES,
+  NOT_READY,
   newestFirst,
 } from "../../../../shared/serving/diagnosis.ts";
 import {
@@ -55,7 +56,7 @@ export async function findInTraces(reader: LenientReader, revision: Revision): P
 
   // A pod that got as far as running had overcome whatever its earlier Events complain of.
   if (warnings.some(({ message }) => message?.startsWith("Back-off restarting"))) return crashed(only?.name, undefined);
-  const probe = warning("Unhealthy") ?? failures.find(({ message }) => message?.includes("runs but is not ready"));
+  const probe = warning("Unhealthy") ?? failures.find(({ message }) => message?.includes(NOT_READY));
   if (probe) return failingProbe(/\w+ probe (failed|errored).*/s.exec(probe.message ?? "")?.[0]);
 
   const need = [...failures, ...warnings].map(({ message }) => needIn(message)).find(Boolean);
