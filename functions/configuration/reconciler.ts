@@ -5,6 +5,7 @@ import { Configuration, Revision, Route, Service } from "../../shared/api/servin
 import {
   ChildError,
   type ChildRules,
+  childrenAmong,
   createChild,
   isLeaving,
   pruneChildren,
@@ -37,10 +38,9 @@ export const configuration = defineReconciler({
 
   async reconcile(pass, configuration, { status, conditions, tidyUp, expectNews }) {
     const { labelled, named } = await findRevisions(pass, configuration);
-    const revisions = labelled.filter((revision) => isControlledBy(revision, configuration));
+    const revisions = childrenAmong(pass, configuration, labelled);
     const restored = awaitedAdoption(configuration, labelled);
     if (restored) throw new ChildError(READY, failed("RevisionFailed", restored));
-    for (const revision of revisions) pass.limiter.inherit(revision);
 
     const latestCreated = await ensureRevision(pass, configuration, revisions, named);
     expectNews(createdAt(configuration));

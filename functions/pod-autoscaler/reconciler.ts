@@ -4,11 +4,10 @@ import { Deployment, HorizontalPodAutoscaler, Pod } from "../../shared/api/kuber
 import { controllerOf, isControlledBy } from "../../shared/api/metadata.ts";
 import { may } from "../../shared/api/permissions.ts";
 import type { AutoscalerSettings } from "../../shared/config/autoscaler.ts";
-import { applyChild, pruneChildren, writeFailure } from "../../shared/reconcile/child.ts";
+import { applyChild, keepFields, pruneChildren, writeFailure } from "../../shared/reconcile/child.ts";
 import { lastAppliedOf } from "../../shared/reconcile/last-applied.ts";
 import type { Pass } from "../../shared/reconcile/pass.ts";
 import { type Draft, defineReconciler } from "../../shared/reconcile/reconciler.ts";
-import { subjectOf } from "../../shared/reconcile/write-limiter.ts";
 import { HPA_CLASS, KPA_CLASS, scalerClass } from "../../shared/serving/scale.ts";
 import { hasActivator, SEE_ACTIVATOR } from "../../shared/serving/scaling/activator.ts";
 import type { PodCounts } from "../../shared/serving/scaling/decider.ts";
@@ -156,9 +155,9 @@ function reportAddress({ status, conditions }: Draft<PodAutoscaler>, address: Se
 }
 
 async function setReplicas(pass: Pass, deployment: Deployment, replicas: number): Promise<void> {
-  const scaled = { ...deployment, spec: { ...deployment.spec, replicas } };
-  const write = replicas === (deployment.spec.replicas ?? 0) ? undefined : () => pass.api.update(Deployment, scaled);
-  await pass.limiter.keep(subjectOf(Deployment, deployment), ["spec.replicas"], String(replicas), write);
+  const unchanged = replicas === (deployment.spec.replicas ?? 0);
+  const next = unchanged ? deployment : { ...deployment, spec: { ...deployment.spec, replicas } };
+  await keepFields(pass, Deployment, { live: deployment, next, desired: String(replicas) });
 }
 
 /** The Deployment to scale, unless it is missing or belongs to something other than the autoscaler's own owner. */

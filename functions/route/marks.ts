@@ -6,13 +6,12 @@ import { Ingress, revisionsServedBy } from "../../shared/api/internal.ts";
 import { ANNOTATION, isControlledBy, LABEL, routesAnnotation, routesOf, timestamp } from "../../shared/api/metadata.ts";
 import type { Kind, Resource } from "../../shared/api/schema.ts";
 import { Configuration, Revision, Route, Service } from "../../shared/api/serving.ts";
-import { writeFailure } from "../../shared/reconcile/child.ts";
+import { keepFields, writeFailure } from "../../shared/reconcile/child.ts";
 import type { Pass } from "../../shared/reconcile/pass.ts";
-import { changedFields, subjectOf } from "../../shared/reconcile/write-limiter.ts";
 import { revisionNumber } from "../../shared/serving/restore.ts";
 import { generationOf, routingState } from "../../shared/serving/revisions.ts";
 import { ApiError, NotYet } from "../../shared/util/errors.ts";
-import { definedEntries, sameJson } from "../../shared/util/json.ts";
+import { definedEntries } from "../../shared/util/json.ts";
 import type { Target } from "./targets.ts";
 
 /** In a Route's status: it belongs to a Service, but has used the Configuration of another. */
@@ -174,12 +173,6 @@ async function setRoutes(pass: Pass, route: Route, object: Resource, routes: str
     metadata.labels = { ...metadata.labels, [LABEL.routingState]: state };
     metadata.annotations[ANNOTATION.routingStateModified] = timestamp(pass.now());
   }
-  const write = sameJson(metadata, object.metadata) ? undefined : () => pass.api.update(kind, { ...object, metadata });
   const desired = routes.includes(route.metadata.name) ? "marked" : "released";
-  await pass.limiter.keep(
-    subjectOf(kind, object),
-    changedFields(metadata, object.metadata, "metadata"),
-    desired,
-    write,
-  );
+  await keepFields(pass, kind, { live: object, next: { ...object, metadata }, desired });
 }

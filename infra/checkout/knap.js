@@ -3,7 +3,7 @@
 import { realpathSync } from "node:fs";
 import { prepare } from "./prepare.js";
 
-await prepare();
+prepare();
 
 // npm runs scripts in the checkout's root, but relative paths should mean what they meant where the user typed them.
 // Anywhere else, INIT_CWD is left over from some outer npm.

@@ -115,6 +115,30 @@ export async function createChild<T extends Resource>(pass: Pass, rules: ChildRu
   return created;
 }
 
+/** Those of `objects` that the owner controls. A write loop in one of them then shows in the owner's status too. */
+export function childrenAmong<T extends Resource>(pass: Pass, owner: Resource, objects: T[]): T[] {
+  const children = objects.filter((object) => isControlledBy(object, owner));
+  for (const child of children) pass.limiter.inherit(child);
+  return children;
+}
+
+/**
+ * Keeps a few fields of an object that is not a child, with no write if `next` has them as they are.
+ * `desired` sums up their values, so that a write which only repeats the last is limited as a child's is.
+ */
+export async function keepFields<T extends Resource>(
+  { api, limiter }: Pass,
+  kind: Kind<T>,
+  { live, next, desired }: { live: T; next: T; desired: string },
+): Promise<void> {
+  const subject = subjectOf(kind, live);
+  if (sameJson(next, live)) return limiter.found(subject, desired);
+  const write = { subject, desiredHash: desired, repeat: limiter.lastDesiredHash(subject) === desired };
+  if (limiter.hold(write)) return;
+  await api.update(kind, next);
+  limiter.wrote({ ...write, fields: changedFields(next, live) });
+}
+
 /** Deletes those of `unwanted` that the owner controls. */
 export async function pruneChildren<T extends Resource>(
   pass: Pass,

@@ -82,15 +82,6 @@ export class WriteLimiter {
     this.#conflicts.set(subject, { count, at, desiredHash, fields: fields.slice(0, MOST_FIELDS), harmless });
   }
 
-  /** For some fields of an object that is not a child. Without `perform`, they are as desired already. */
-  async keep(subject: string, fields: string[], desiredHash: string, perform?: () => Promise<unknown>): Promise<void> {
-    if (!perform) return this.found(subject, desiredHash);
-    const write = { subject, desiredHash, fields, repeat: this.lastDesiredHash(subject) === desiredHash };
-    if (this.hold(write)) return;
-    await perform();
-    this.wrote(write);
-  }
-
   /** Takes up a conflict whose record was kept elsewhere. */
   resume(subject: string, conflict: WriteConflict): void {
     this.#conflicts.set(subject, conflict);

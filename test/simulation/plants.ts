@@ -5,22 +5,17 @@ import { Deployment, Endpoints } from "../../shared/api/kubernetes.ts";
 import { childMetadata, LABEL } from "../../shared/api/metadata.ts";
 import { SYSTEM_NAMESPACE } from "../../shared/api/names.ts";
 import { Revision, Route, Service } from "../../shared/api/serving.ts";
+import { SNAPSHOT_NAME } from "../../shared/config/snapshot.ts";
 import type { ClusterApi } from "../../shared/ports/cluster.ts";
-import type { Pass } from "../../shared/reconcile/pass.ts";
 import { patched } from "../support/objects.ts";
 import { KNAP, type Product } from "./world.ts";
 
-/** Replaces members of each pass of the named functions, or of all. */
-function withPass(alter: (pass: Pass) => object, ...names: string[]): Product {
-  const functions = Object.entries(KNAP.functions).map(([name, target]) => {
-    const run = (pass, key) => target.run(Object.assign(pass, alter(pass)), key);
-    return [name, names.length === 0 || names.includes(name) ? { ...target, run } : target];
-  });
-  return { ...KNAP, functions: Object.fromEntries(functions) };
-}
-
+/** Wraps the cluster API of the named functions, or of all. */
 function withApi(alter: (api: ClusterApi) => Partial<ClusterApi>, ...names: string[]): Product {
-  return withPass(({ api }) => ({ api: { ...api, ...alter(api) } }), ...names);
+  return {
+    ...KNAP,
+    api: (api, name) => (names.length === 0 || names.includes(name) ? { ...api, ...alter(api) } : api),
+  };
 }
 
 /** Alters each object of a kind that one function reads. */
@@ -56,9 +51,25 @@ export const PLANTS: Record<string, Product> = {
       }),
   })),
 
-  "unconfirmed-parent": withPass(() => ({ confirmUnchanged: async () => {} })),
+  // It never reads an object again, so the owner always seems unchanged.
+  "unconfirmed-parent": withApi((api) => {
+    const read = new Map();
+    return {
+      get(kind, namespace, name) {
+        const key = [kind.apiVersion, kind.kind, namespace, name].join();
+        if (!read.has(key)) read.set(key, api.get(kind, namespace, name));
+        return read.get(key);
+      },
+    };
+  }),
 
-  "forgotten-timer": withPass(() => ({ wakeAt: () => {} })),
+  "forgotten-timer": {
+    ...KNAP,
+    queue: (queue) => ({
+      publish: (deliveries) => queue.publish(deliveries.filter(({ message }) => message.cause !== "timer")),
+      setAside: (letter) => queue.setAside(letter),
+    }),
+  },
 
   // When another pass has just made the Revision, it picks another name.
   "second-revision": withApi(
@@ -79,16 +90,19 @@ export const PLANTS: Record<string, Product> = {
   ),
 
   // It keeps no Revision in reserve, and heeds neither the marks, the Routes nor the Service.
-  "careless-collection": withPass((pass) => {
-    const [api, settings] = [pass.api, pass.settings.bind(pass)];
+  "careless-collection": withApi((api) => {
     const unmarked = (object) => patched(object, { metadata: { labels: { [LABEL.routingState]: "reserve" } } });
+    const withoutReserve = (snapshot) => {
+      const stored = JSON.parse(snapshot.data["snapshot.json"]);
+      const gc = { "min-non-active-revisions": "0", "max-non-active-revisions": "0" };
+      return { ...snapshot, data: { "snapshot.json": JSON.stringify(patched(stored, { maps: { "config-gc": gc } })) } };
+    };
     return {
-      settings: () => settings().then((all) => ({ ...all, gc: { ...all.gc, minInactive: 0, maxInactive: 0 } })),
-      api: {
-        ...api,
-        get: async (kind, ...rest) => (kind === Service ? undefined : api.get(kind, ...rest)),
-        list: async (kind, ...rest) => (kind === Route ? [] : (await api.list(kind, ...rest)).map(unmarked)),
+      async get(kind, ...rest) {
+        const object = kind === Service ? undefined : await api.get(kind, ...rest);
+        return object?.metadata.name === SNAPSHOT_NAME ? withoutReserve(object) : object;
       },
+      list: async (kind, ...rest) => (kind === Route ? [] : (await api.list(kind, ...rest)).map(unmarked)),
     };
   }, "configuration"),
 

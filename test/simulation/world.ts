@@ -6,6 +6,7 @@ import type { Kind, Resource } from "../../shared/api/schema.ts";
 import { dropIn, type Profile, standalone } from "../../shared/config/profile.ts";
 import { CONFIG_KEY, type Key, keyText, sweepKey } from "../../shared/events/keys.ts";
 import { type Message, messageFor } from "../../shared/events/message.ts";
+import type { Queue } from "../../shared/events/queue.ts";
 import { TRIGGERS } from "../../shared/events/triggers.ts";
 import type { ClusterApi } from "../../shared/ports/cluster.ts";
 import { dispatch } from "../../shared/reconcile/dispatch.ts";
@@ -41,8 +42,12 @@ const ERRORS: Partial<Record<Fault, () => ApiError>> = {
   "lost answer": () => new ApiError(0, "Unreachable", "the connection was reset"),
 };
 
-/** The code under test. A planted bug replaces a part. */
-export const KNAP = { functions: QUEUED_FUNCTIONS, triggers: TRIGGERS };
+/** The code under test. A planted bug, or a meter, wraps one of its ports anew for each pass. */
+export const KNAP = {
+  triggers: TRIGGERS,
+  api: (api: ClusterApi, _function: string): ClusterApi => api,
+  queue: (queue: Queue): Queue => queue,
+};
 export type Product = typeof KNAP;
 
 /** Whoever changes the cluster. */
@@ -175,13 +180,13 @@ export class World {
     };
     const [profile, meter] = this.setting === "drop-in" ? [DROP_IN] : [standalone, this.meter];
     const host = {
-      clusters: new Map([[CLUSTER, { api, profile, registry, meter }]]),
-      queue: this.queue,
+      clusters: new Map([[CLUSTER, { api: this.#product.api(api, message.kind), profile, registry, meter }]]),
+      queue: this.#product.queue(this.queue),
       log: SILENT,
       now: () => this.agenda.now,
       random: this.random.fraction,
     };
-    const target = this.#product.functions[message.kind];
+    const target = QUEUED_FUNCTIONS[message.kind];
     const run = (pass, key) =>
       target.run(pass, key).catch((error) => {
         if (error instanceof TypeError) this.fail(new Violation("no pass breaks", String(error.stack), name));

@@ -6,7 +6,7 @@ import { MINUTE } from "../simulation/agenda.ts";
 import { IMAGES, User } from "../simulation/user.ts";
 import { KNAP, type Setting, World } from "../simulation/world.ts";
 
-/** A drop-in cluster whose Services are at rest. The functions that stand in for Knative's parts are not counted. */
+/** A cluster whose Services are at rest. In drop-in, the functions that stand in for Knative's parts are not counted. */
 async function clusterWith(services: number, setting: Setting = "drop-in") {
   let cost: Record<string, number>;
   const counted = (api, verb: string) => (kind, object, third, options) => {
@@ -18,17 +18,12 @@ async function clusterWith(services: number, setting: Setting = "drop-in") {
       throw error;
     });
   };
-  const metered = (target) => (pass, key) => {
+  const metered = (api, name) => {
+    if (setting === "drop-in" && !runs(dropIn, name)) return api;
     cost.invocations++;
-    const { api } = pass;
-    pass.api = Object.fromEntries(Object.keys(api).map((verb) => [verb, counted(api, verb)]));
-    return target.run(pass, key);
+    return Object.fromEntries(Object.keys(api).map((verb) => [verb, counted(api, verb)]));
   };
-  const functions = Object.entries(KNAP.functions).map(([name, target]) => [
-    name,
-    runs(dropIn, name) ? { ...target, run: metered(target) } : target,
-  ]);
-  const world = new World(setting, 0, { ...KNAP, functions: Object.fromEntries(functions) });
+  const world = new World(setting, 0, { ...KNAP, api: metered });
   const user = new User(world);
   const costOf = async (action: () => Promise<unknown>) => {
     cost = { writes: 0, refused: 0, reads: 0, namespaceScans: 0, invocations: 0 };
@@ -48,6 +43,11 @@ test.each([0, 8])("a new Service with a pod, and its update, beside %i others", 
   const { deploy } = await clusterWith(others);
   expect(await deploy("app", 1)).toEqual({ writes: 24, refused: 0, reads: 132, namespaceScans: 1, invocations: 26 });
   expect(await deploy("app", 2)).toEqual({ writes: 29, refused: 0, reads: 204, namespaceScans: 14, invocations: 37 });
+});
+
+test.each([0, 8])("the same in standalone, beside %i others", async (others) => {
+  const { deploy } = await clusterWith(others, "activator");
+  expect([await deploy("app", 1), await deploy("app", 2)]).toEqual([]);
 });
 
 test.each([1, 8])("a sweep of %i Services at rest", async (services) => {

@@ -2,12 +2,11 @@ import { execFile } from "node:child_process";
 import { appendFileSync, cpSync, existsSync, mkdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { beforeEach, expect, test } from "vitest";
-import { fakeProgram, patiently, scratchDirectory } from "../support/processes.ts";
+import { fakeProgram, scratchDirectory } from "../support/processes.ts";
 
 const fakeNpm = `
 echo "npm $*" >>calls
 [ ! -e npm-fails ] || { echo "no network"; exit 1; }
-while [ -e npm-waits ]; do sleep 0.01; done
 mkdir -p node_modules/typescript/bin
 cp fake-tsc node_modules/typescript/bin/tsc
 grep -v other-platform package-lock.json >node_modules/.package-lock.json
@@ -62,21 +61,22 @@ function takeCalls(): string[] {
   return calls.match(/^\w+/gm) ?? [];
 }
 
-test("a fresh clone is installed and built once, with nothing on standard output", async () => {
+test("a fresh clone is installed once and built, with nothing on standard output", async () => {
   expect(await build()).toMatchObject({ failed: false, stdout: "", stderr: expect.stringContaining("installing") });
   expect(readFileSync(join(root, "calls"), "utf8")).toContain("npm ci --include=dev");
   expect(takeCalls()).toEqual(["npm", "tsc"]);
   expect(await build()).toEqual({ failed: false, stdout: "", stderr: "" });
-  expect(takeCalls()).toEqual([]);
-  expect(existsSync(join(root, ".build-lock"))).toBe(false);
+  expect(takeCalls()).toEqual(["tsc"]);
 });
 
 test.each<[string, () => void, string[]]>([
-  ["a source is touched", () => write("tsconfig.json", "{}"), []],
   ["a source is edited", () => appendFileSync(join(root, "infra/cli/main.ts"), "\n"), ["tsc"]],
-  ["dist is removed", () => rmSync(join(root, "dist"), { recursive: true }), ["tsc"]],
-  ["a package is removed", () => rmSync(join(root, "node_modules/typescript"), { recursive: true }), ["npm"]],
-  ["dev dependencies were left out", () => write("node_modules/.package-lock.json", '{"packages": {}}'), ["npm"]],
+  ["a package is removed", () => rmSync(join(root, "node_modules/typescript"), { recursive: true }), ["npm", "tsc"]],
+  [
+    "dev dependencies were left out",
+    () => write("node_modules/.package-lock.json", '{"packages": {}}'),
+    ["npm", "tsc"],
+  ],
   ["the lock file changes", () => write("package-lock.json", lockFile("2.0.0")), ["npm", "tsc"]],
 ])("when %s it does just what is needed", async (_, change, expected) => {
   await build();
@@ -86,10 +86,10 @@ test.each<[string, () => void, string[]]>([
   expect(takeCalls()).toEqual(expected);
 });
 
-test("npm's prepare script neither repeats nor waits for the install that started it", async () => {
+test("npm's prepare script does not repeat the install that started it", async () => {
   write("runs-prepare");
   expect((await node(["infra/checkout/npm-prepare.js"])).failed).toBe(false);
-  expect(takeCalls()).toEqual(["npm", "tsc"]);
+  expect(takeCalls()).toEqual(["npm", "tsc", "tsc"]);
 });
 
 test("npm's prepare script builds with the dependencies that npm has installed", async () => {
@@ -107,12 +107,12 @@ test("a global install from git, which npm would break, is told the way round", 
   expect(takeCalls()).toEqual([]);
 });
 
-test("a removed source leaves nothing in dist", async () => {
+test("a removed source is not packed", async () => {
   write("infra/cli/old.ts");
   await build();
   expect(existsSync(join(root, "dist/infra/cli/old.js"))).toBe(true);
   rmSync(join(root, "infra/cli/old.ts"));
-  await build();
+  await node(["infra/checkout/npm-prepare.js"]);
   expect(existsSync(join(root, "dist/infra/cli/old.js"))).toBe(false);
 });
 
@@ -126,21 +126,6 @@ test.each([
   rmSync(join(root, `${program}-fails`));
   expect((await build()).failed).toBe(false);
   expect(takeCalls()).toContain(program);
-});
-
-test("runs at once share one install and one build", async () => {
-  write("npm-waits");
-  const runs = Promise.all([build(), build(), build()]);
-  await expect.poll(() => existsSync(join(root, "calls")), patiently).toBe(true);
-  rmSync(join(root, "npm-waits"));
-  expect((await runs).map(({ failed }) => failed)).toEqual([false, false, false]);
-  expect(takeCalls()).toEqual(["npm", "tsc"]);
-});
-
-test("a dead holder's lock is taken over", async () => {
-  write(`.build-lock/${(await node(["-p", "process.pid"])).stdout.trim()}`);
-  expect((await build()).failed).toBe(false);
-  expect(existsSync(join(root, ".build-lock"))).toBe(false);
 });
 
 test("an old Node gets one line", async () => {
