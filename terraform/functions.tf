@@ -154,7 +154,7 @@ module "admission" {
   instances       = merge(local.instances, { min = var.functions.admission_min_instances })
   environment     = local.environments.admission
 
-  # The rights to a new cluster come first, so that they arrive while the functions are deployed.
+  # The permissions to a new cluster come first, so that they arrive while the functions are deployed.
   depends_on = [
     google_logging_project_exclusion.admission_requests,
     google_project_iam_binding.connect,

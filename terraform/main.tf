@@ -50,7 +50,7 @@ resource "time_sleep" "apis" {
   triggers        = { apis = join(" ", [for api in google_project_service.api : api.id]) }
 }
 
-# Google may make these accounts only on first use, and a right cannot be granted to one that does not exist.
+# Google may make these accounts only on first use, and a permission cannot be granted to one that does not exist.
 resource "google_workload_identity_service_agent" "api" {
   for_each = toset(keys(local.service_agents))
 

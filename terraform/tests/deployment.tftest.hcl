@@ -145,7 +145,7 @@ run "functions_have_only_the_rights_that_they_use" {
       contains(google_pubsub_topic_iam_binding.publisher[pair[0]].members, local.members[pair[1]]) ==
       contains(local.functions[pair[1]].publishes_to, basename(pair[0]))
     ])
-    error_message = "The right to publish differs from publishes_to."
+    error_message = "The permission to publish differs from publishes_to."
   }
 
   assert {
@@ -153,7 +153,7 @@ run "functions_have_only_the_rights_that_they_use" {
       for binding in google_cloud_tasks_queue_iam_binding.enqueuer : binding.role == "roles/cloudtasks.enqueuer" &&
       binding.members == toset([for name, function in local.functions : local.members[name] if function.uses_tasks])
     ])
-    error_message = "The right to make tasks differs from uses_tasks."
+    error_message = "The permission to make tasks differs from uses_tasks."
   }
 
   assert {
@@ -186,7 +186,7 @@ run "functions_have_only_the_rights_that_they_use" {
 
   assert {
     condition     = strcontains(google_project_iam_member.build_source.condition[0].expression, "buckets/gcf-v2-sources-")
-    error_message = "The build account's right to read buckets is not limited to sources."
+    error_message = "The build account's permission to read buckets is not limited to sources."
   }
 }
 

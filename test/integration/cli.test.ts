@@ -91,7 +91,7 @@ await describeWithPrograms("with a real API server", (programs) => {
     expect(await complaintOf(asAdmin("run"))).toMatch(/lacks the CRD services\.serving.*Run `knap install` first/);
   });
 
-  test("install without the right names the right", async () => {
+  test("install without the permission names the permission", async () => {
     expect(await complaintOf(knap(["install"], await accountOf("default", "default")))).toMatch(
       /^These credentials may not get customresourcedefinitions.* Install with an administrator's/,
     );

@@ -58,7 +58,7 @@ await describeWithPrograms("a real control plane", (programs) => {
     expect(neighbour.auditLog).toBeUndefined();
   });
 
-  test("a service account's token works, within its rights", async () => {
+  test("a service account's token works, within its permissions", async () => {
     const token = await kubectl("create token default");
     expect(await kubectl(`--token=${token} auth whoami`)).toContain("system:serviceaccount:default:default");
     await expect(kubectl(`--token=${token} get secrets`)).rejects.toThrow("Forbidden");

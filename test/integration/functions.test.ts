@@ -259,7 +259,7 @@ await describeWithPrograms("each function under the Functions Framework, on a re
   });
 
   describe("what the API server adds", () => {
-    // One more write than the creation, to stamp what the server changed, and no second rollout.
+    // One more write than the creation, to record what the server changed, and no second rollout.
     const writtenOnce = {
       generation: expect.toSatisfy((generation) => generation <= 2),
       annotations: { "deployment.kubernetes.io/revision": "1" },

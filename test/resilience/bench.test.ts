@@ -28,7 +28,9 @@ await describeWithPrograms("the benchmark", () => {
           "create events": 6,
         });
       }
-      expect(rows).toContainEqual(expect.objectContaining({ measure: "Reads, new Service at zero", target: "<= 120" }));
+      const reads = rows.find(({ measure }) => measure === "Reads, new Service at zero");
+      expect(atZero.counts.reads).toBeGreaterThan(atZero.counts.writes);
+      expect([reads.knap.median, reads.met]).toEqual([atZero.counts.reads, atZero.counts.reads <= 120]);
     },
     300_000,
   );

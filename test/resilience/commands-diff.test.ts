@@ -80,7 +80,7 @@ await describeWithPrograms("knap diff on a real API server", (programs) => {
     await cluster?.stop();
   });
 
-  test("a missing right is named", async () => {
+  test("a missing permission is named", async () => {
     expect(await diff()).toMatchObject({
       code: 2,
       stdout: "",

@@ -106,7 +106,7 @@ await describeWithPrograms("doctor and dead-letters, on a real API server", (pro
       .toMatch(/does not answer.*latest generation of Route default\/late/s);
   });
 
-  test("credentials with no rights get no pass, and exit code 2", async () => {
+  test("credentials with no permissions get no pass, and exit code 2", async () => {
     const kubeconfig = await accountKubeconfig(programs, cluster.kubeconfig, "default", "default");
     const { code, failed, unknown } = await doctor(kubeconfig);
     expect([code, failed, unknown.length]).toEqual([2, [], 7]);

@@ -53,7 +53,7 @@ async function job({ options, shared }): Promise<void> {
   while (!Atomics.load(shared, 1)) {
     const seed = Atomics.add(shared, 0, 1);
     if (seed >= from + seeds) return;
-    const run = await runSeed(seed, { product: PLANTS[plant], shrink });
+    const run = await runSeed(seed, { product: PLANTS[plant]?.product, shrink });
     const failed = run.violation !== undefined;
     if (failed && !keepGoing) Atomics.store(shared, 1, 1);
     const report = (failed || trace) && describeFailure(`seed ${seed}`, run, trace);

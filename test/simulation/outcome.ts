@@ -21,7 +21,7 @@ const COMPARED = [
   ...[Deployment, HorizontalPodAutoscaler, CoreService, Endpoints],
 ];
 
-/** Hashes of wishes with the outcomes that clean runs gave them. Many runs end with the same wish. */
+/** Hashes of requests with the outcomes that clean runs gave them. Many runs end with the same request. */
 const confirmed = new Set<string>();
 
 /** The Revisions that a Service's outcome depends on. One that is missing is undefined. */
@@ -83,11 +83,11 @@ export async function expectCleanOutcome(world: World, user: User): Promise<void
     expectRetired(world, user, service, used);
 
     const renumber = renumbering(service, used);
-    const wish = renumber(wishOf(world, user, service, used));
+    const request = renumber(requestOf(world, user, service, used));
     const actual = renumber(portraitOf(world, service, used));
-    if (confirmed.has(shortHash([wish, actual]))) continue;
-    const clean = await cleanOutcome(wish);
-    confirmed.add(shortHash([wish, clean]));
+    if (confirmed.has(shortHash([request, actual]))) continue;
+    const clean = await cleanOutcome(request);
+    confirmed.add(shortHash([request, clean]));
     if (actual === clean) continue;
     const [{ path, value }] = differences(JSON.parse(clean), JSON.parse(actual));
     const expected = path.reduce((node, step) => node?.[step], JSON.parse(clean));
@@ -115,7 +115,7 @@ function expectRetired(world: World, user: User, service: Service, used: Revisio
 }
 
 /** All that a Service's final state may depend on. */
-function wishOf(world: World, user: User, { metadata, spec }: Service, used: Revision[]) {
+function requestOf(world: World, user: User, { metadata, spec }: Service, used: Revision[]) {
   return {
     setting: world.setting,
     activators: user.activators,
@@ -141,8 +141,8 @@ function renumbering({ metadata }: Service, used: Revision[]): (value: object) =
 }
 
 /** One step at a time, in order, on a new cluster. */
-async function cleanOutcome(wish: string): Promise<string> {
-  const { setting, activators, configEdits, name, hidden, load, templates, traffic } = JSON.parse(wish);
+async function cleanOutcome(request: string): Promise<string> {
+  const { setting, activators, configEdits, name, hidden, load, templates, traffic } = JSON.parse(request);
   const world = new World(setting);
   const user = new User(world);
   await user.moveIn();

@@ -4,10 +4,10 @@ import { PLANTS } from "./plants.ts";
 import { runSeed } from "./simulate.ts";
 
 // These seeds are clean without a plant, so any violation is the plant's.
-test.each(Object.keys(PLANTS))("the planted bug %s is caught within 500 seeds", async (name) => {
+test.each(Object.entries(PLANTS))("%s breaks its rule within 500 seeds", async (_name, { product, rule }) => {
   for (let seed = 1; seed <= 500; seed++) {
-    if ((await runSeed(seed, { product: PLANTS[name], shrink: false })).violation) return;
+    if ((await runSeed(seed, { product, shrink: false })).violation?.rule === rule) return;
     await nextTurn();
   }
-  expect.fail("every seed was clean");
+  expect.fail(`no seed broke the rule "${rule}"`);
 });

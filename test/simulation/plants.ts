@@ -32,7 +32,7 @@ function misreading(name: string, wanted: object, alter: (object) => object | un
 
 const unconditional = (object) => patched(object, { metadata: { resourceVersion: null } });
 
-export const PLANTS: Record<string, Product> = {
+const PRODUCTS = {
   "dropped-precondition": withApi((api) => ({
     update: (kind, object, options) => api.update(kind, unconditional(object), options),
     updateStatus: (kind, object) => api.updateStatus(kind, unconditional(object)),
@@ -130,3 +130,22 @@ export const PLANTS: Record<string, Product> = {
     };
   }, "ingress"),
 };
+
+/** The rule that must catch each. Another rule that happens to would leave this one unproved. */
+const CAUGHT_BY: Record<keyof typeof PRODUCTS, string> = {
+  "dropped-precondition": "no update undoes a newer one",
+  "missing-trigger": "writes nothing at rest",
+  "pasted-status": "no Ready for an unobserved generation",
+  "unconfirmed-parent": "no update undoes a newer one",
+  "forgotten-timer": "ends as a clean run does",
+  "second-revision": "one Revision for each generation",
+  "unchecked-readiness": "no traffic to a Revision that was never ready",
+  "careless-collection": "no routed Revision is deleted",
+  "overlooked-activator": "public Endpoints are not empty while a back end is ready",
+  "ignored-visibility": "nothing private is exposed",
+  "unchecked-owner": "no foreign object is touched",
+};
+
+export const PLANTS: Record<string, { product: Product; rule: string }> = Object.fromEntries(
+  Object.entries(PRODUCTS).map(([name, product]) => [name, { product, rule: CAUGHT_BY[name] }]),
+);

@@ -13,7 +13,7 @@ export interface AuditedCall {
   responseStatus?: { code: number };
 }
 
-/** Dry runs count. Asking about a right does not, though it is a POST. */
+/** Dry runs count. Asking about a permission does not, though it is a POST. */
 export function isWrite({ verb, requestURI }: AuditedCall): boolean {
   return !["get", "list", "watch"].includes(verb) && !requestURI.endsWith("/selfsubjectaccessreviews");
 }

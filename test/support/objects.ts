@@ -1,10 +1,11 @@
 // The objects of one Service, "app" in the namespace "shop", as they are once it is Ready. They are spelt out,
 // not made by the code under test, so a pass that writes nothing to one agrees with every field of it.
+
 import { ANSWER, MAIN, unexpanded } from "../../functions/revision/helper-script.ts";
-import { Certificate, ClusterDomainClaim, DomainMapping } from "../../shared/api/domains.ts";
+import { Certificate, ClusterDomainClaim } from "../../shared/api/domains.ts";
 import { HTTPRoute } from "../../shared/api/gateway.ts";
-import { Ingress, PodAutoscaler, ServerlessService } from "../../shared/api/internal.ts";
 import { VirtualService } from "../../shared/api/istio.ts";
+import { RECONCILERS } from "../../shared/api/kinds.ts";
 import {
   ConfigMap,
   CoreService,
@@ -17,14 +18,13 @@ import {
   ServiceAccount,
 } from "../../shared/api/kubernetes.ts";
 import { resource } from "../../shared/api/schema.ts";
-import { Configuration, Revision, Route, Service } from "../../shared/api/serving.ts";
 import { isRecord, shortHash } from "../../shared/util/json.ts";
 
 export const KINDS = {
-  ...{ DomainMapping, ClusterDomainClaim, Certificate },
+  ...Object.fromEntries(RECONCILERS.map(([, kind]) => [kind.kind, kind])),
+  ...{ ClusterDomainClaim, Certificate },
   ...{ Secret, ServiceAccount, HorizontalPodAutoscaler },
   Job: { apiVersion: "batch/v1", kind: "Job", plural: "jobs", schema: resource },
-  ...{ Service, Configuration, Revision, Route, PodAutoscaler, ServerlessService, Ingress },
   ...{ HTTPRoute, VirtualService, Deployment, Pod, CoreService, Endpoints, ConfigMap, Event },
 };
 

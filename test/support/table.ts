@@ -106,7 +106,7 @@ async function runRow(target, kind, row: Row) {
     );
     const start = cluster.history.length;
     const retry = await target.run(pass, key).catch((error) => error.message);
-    expect(record.breaches, "calls beyond the function's rights").toEqual([]);
+    expect(record.breaches, "calls beyond the function's permissions").toEqual([]);
     expect(record.writes.filter((write) => write.startsWith("status")).length).toBeLessThanOrEqual(1);
     if (record.writes.includes(`status ${kind && kindName(kind)} ${key.name}`)) {
       const written = cluster.history.slice(start).findLast((entry) => entry.kind === kind);
@@ -157,11 +157,11 @@ function observed(cluster, permissions, faults, hooks, record) {
     const text = [verb, kindName(kind), name].filter(Boolean).join(" ");
     const matches = (words) => `${text} `.startsWith(`${words} `);
     const [needed, subresource] = { status: ["update", "status"], "dry-run": ["update"] }[verb] ?? [verb];
-    const covers = (right) =>
-      resourceName(right.kind) === resourceName(kind) &&
-      right.verbs.includes(needed) &&
-      right.subresource === subresource &&
-      (!right.namespace || right.namespace === namespace);
+    const covers = (permission) =>
+      resourceName(permission.kind) === resourceName(kind) &&
+      permission.verbs.includes(needed) &&
+      permission.subresource === subresource &&
+      (!permission.namespace || permission.namespace === namespace);
     if (!permissions.some(covers)) record.breaches.push(text);
 
     for (const [words, hook] of hooks) if (matches(words) && hooks.delete(words)) await hook(cluster);

@@ -1,13 +1,13 @@
 // What knap's work costs, on the simulation's virtual clock, so that the counts are exact. A change that lowers one
 // lowers it here too. One that raises it needs a reason: each is a load on a cluster, or a line on a bill.
 import { expect, test } from "vitest";
-import { dropIn, runs } from "../../shared/config/profile.ts";
+import { dropIn, runs, standalone } from "../../shared/config/profile.ts";
 import { MINUTE } from "../simulation/agenda.ts";
 import { IMAGES, User } from "../simulation/user.ts";
 import { KNAP, type Setting, World } from "../simulation/world.ts";
 
-/** A cluster whose Services are at rest. In drop-in, the functions that stand in for Knative's parts are not counted. */
-async function clusterWith(services: number, setting: Setting = "drop-in") {
+/** A cluster whose Services are at rest. Only the functions that `profile` runs are counted. */
+async function clusterWith(services: number, setting: Setting = "drop-in", profile = dropIn) {
   let cost: Record<string, number>;
   const counted = (api, verb: string) => (kind, object, third, options) => {
     const read = verb === "get" || verb === "list";
@@ -19,7 +19,7 @@ async function clusterWith(services: number, setting: Setting = "drop-in") {
     });
   };
   const metered = (api, name) => {
-    if (setting === "drop-in" && !runs(dropIn, name)) return api;
+    if (!runs(profile, name)) return api;
     cost.invocations++;
     return Object.fromEntries(Object.keys(api).map((verb) => [verb, counted(api, verb)]));
   };
@@ -46,8 +46,9 @@ test.each([0, 8])("a new Service with a pod, and its update, beside %i others", 
 });
 
 test.each([0, 8])("the same in standalone, beside %i others", async (others) => {
-  const { deploy } = await clusterWith(others, "activator");
-  expect([await deploy("app", 1), await deploy("app", 2)]).toEqual([]);
+  const { deploy } = await clusterWith(others, "activator", standalone);
+  expect(await deploy("app", 1)).toEqual({ writes: 39, refused: 0, reads: 278, namespaceScans: 9, invocations: 51 });
+  expect(await deploy("app", 2)).toEqual({ writes: 41, refused: 0, reads: 328, namespaceScans: 24, invocations: 57 });
 });
 
 test.each([1, 8])("a sweep of %i Services at rest", async (services) => {
@@ -62,14 +63,17 @@ test.each([1, 8])("a sweep of %i Services at rest", async (services) => {
 });
 
 // Only knap's own autoscaler can be given a load here.
-test("a start from zero and the way back", async () => {
-  const { world, costOf } = await clusterWith(1, "activator");
+test.each([
+  ["drop-in", dropIn, { writes: 7, refused: 0, reads: 95, namespaceScans: 0, invocations: 19 }],
+  ["standalone", standalone, { writes: 16, refused: 0, reads: 171, namespaceScans: 2, invocations: 31 }],
+])("a start from zero and the way back, in the functions of %s", async (_name, profile, expected) => {
+  const { world, costOf } = await clusterWith(1, "activator", profile);
   const cycle = async () => {
     world.meter.setLoad("other-0", 1);
     await world.runFor(MINUTE);
     world.meter.setLoad("other-0", 0);
   };
-  expect(await costOf(cycle)).toEqual({ writes: 7, refused: 0, reads: 95, namespaceScans: 0, invocations: 19 });
+  expect(await costOf(cycle)).toEqual(expected);
 });
 
 test("an idle day", async () => {

@@ -63,7 +63,7 @@ function takeCalls(): string[] {
 
 test("a fresh clone is installed once and built, with nothing on standard output", async () => {
   expect(await build()).toMatchObject({ failed: false, stdout: "", stderr: expect.stringContaining("installing") });
-  expect(readFileSync(join(root, "calls"), "utf8")).toContain("npm ci --include=dev");
+  expect(readFileSync(join(root, "calls"), "utf8")).toMatch(/^npm ci .*--include=dev/);
   expect(takeCalls()).toEqual(["npm", "tsc"]);
   expect(await build()).toEqual({ failed: false, stdout: "", stderr: "" });
   expect(takeCalls()).toEqual(["tsc"]);

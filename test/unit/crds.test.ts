@@ -18,11 +18,11 @@ test("each kind has Knative's name, version and short names", () => {
     ["services.serving.knative.dev", "v1", "kservice", "ksvc"],
     ["configurations.serving.knative.dev", "v1", "config", "cfg"],
     ["revisions.serving.knative.dev", "v1", "rev"],
-    ["routes.serving.knative.dev", "v1", "rt"],
     ["podautoscalers.autoscaling.internal.knative.dev", "v1alpha1", "kpa", "pa"],
     ["serverlessservices.networking.internal.knative.dev", "v1alpha1", "sks"],
-    ["ingresses.networking.internal.knative.dev", "v1alpha1", "kingress", "king"],
+    ["routes.serving.knative.dev", "v1", "rt"],
     ["domainmappings.serving.knative.dev", "v1beta1", "dm"],
+    ["ingresses.networking.internal.knative.dev", "v1alpha1", "kingress", "king"],
     ["certificates.networking.internal.knative.dev", "v1alpha1", "kcert"],
     ["clusterdomainclaims.networking.internal.knative.dev", "v1alpha1", "cdc"],
   ]);

@@ -9,7 +9,7 @@ import { Service } from "../../shared/api/serving.ts";
 
 const byKind = (parts) => Object.fromEntries(parts.map(({ kind, object }) => [kind.kind, object]));
 
-test("rights merge into one rule for each resource, whatever their order", () => {
+test("permissions merge into one rule for each resource, whatever their order", () => {
   const permissions = [
     may(Service, "update", "get"),
     { kind: Service, verbs: ["update"], subresource: "status" },
@@ -24,7 +24,7 @@ test("rights merge into one rule for each resource, whatever their order", () =>
   expect(policyRules(permissions.toReversed())).toEqual(policyRules(permissions));
 });
 
-test("a right within the system namespace goes to the Role, and both roles are bound to the account", () => {
+test("a permission within the system namespace goes to the Role, and both roles are bound to the account", () => {
   const permissions = [may(Service, "get"), { ...may(ConfigMap, "get"), namespace: "knative-serving" }];
   const subjects = [{ kind: "ServiceAccount", namespace: "knative-serving", name: "reader" }];
   expect(byKind(accountManifests("reader", permissions))).toMatchObject({

@@ -16,7 +16,7 @@ test.each([3, 4, 5, 6])("seed %i is clean", async (seed) => {
 });
 
 test("a failure shrinks, and its report is short", async () => {
-  const product = PLANTS["unchecked-owner"];
+  const { product } = PLANTS["unchecked-owner"];
   const [whole, shrunk] = [await runSeed(1, { product, shrink: false }), await runSeed(1, { product })];
   expect(shrunk.violation.rule).toBe(whole.violation.rule);
   const lines = describeFailure("seed 1", shrunk).split("\n");

@@ -111,7 +111,7 @@ const ROWS = [
 ];
 
 test("every row of the table has a case here", () => {
-  expect(TRIGGERS.map(({ kind }) => resourceName(kind))).toEqual(ROWS.map(({ resource }) => resource));
+  expect(TRIGGERS.map(({ kind }) => resourceName(kind)).sort()).toEqual(ROWS.map(({ resource }) => resource).sort());
 });
 
 test.each(ROWS)(

@@ -3,7 +3,7 @@
 #
 # Two resources, so that an upgrade attaches again without detaching, and so that a failed attach, which Terraform
 # destroys without running its provisioners, is still cleaned up. Give the module a depends_on for the functions and
-# their rights: it is then attached after them and detached before them.
+# their permissions: it is then attached after them and detached before them.
 
 locals {
   # A conditional cannot choose between objects of different types, but an index can.

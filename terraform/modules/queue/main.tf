@@ -1,4 +1,4 @@
-# Topics, push subscriptions, task queues and the dead letters. Rights are granted by the caller, so that this module
+# Topics, push subscriptions, task queues and the dead letters. Permissions are granted by the caller, so that this module
 # also applies against the Pub/Sub emulator.
 #
 # Pub/Sub does not tell a subscriber who published. So each cluster has topics of its own, and the path that a message
@@ -103,7 +103,7 @@ resource "google_cloud_tasks_queue" "cluster" {
     max_dispatches_per_second = local.task_queue_types[each.value.type].per_second
   }
 
-  # A task only publishes, so it fails only while Pub/Sub is away or a new right has not yet arrived.
+  # A task only publishes, so it fails only while Pub/Sub is away or a new permission has not yet arrived.
   retry_config {
     max_attempts = 100
     min_backoff  = "1s"

@@ -47,7 +47,7 @@ describe("endless or pointless updates", () => {
     expect(writeHistoryOf(await world.get("Revision app-00001")).contests).toBeUndefined();
   });
 
-  test("a webhook that answers differently each time is braked and reported, and the Service is Ready", async () => {
+  test("a webhook that answers differently each time is limited and reported, and the Service is Ready", async () => {
     let [answers, varies] = [0, true];
     const world = await startWorld({ admit: injecting(() => String(varies ? answers++ : 0)) });
     await world.create(APP, running("hello:1"));
@@ -90,13 +90,13 @@ describe("endless or pointless updates", () => {
     expect(world.versions(APP).filter(({ status }) => JSON.stringify(status ?? {}).includes(SETTLED))).toEqual([]);
   });
 
-  test("a damaged ledger holds nothing", async () => {
+  test("a damaged write history holds nothing", async () => {
     const world = await startWorld();
     await world.create(APP, running("hello:1"));
-    const ledger = writeHistoryOf(await world.get("Revision app-00001"));
+    const history = JSON.parse((await world.get("Revision app-00001")).status.annotations[WRITE_HISTORY]);
     const subject = DEPLOYMENT.replace(" ", "/");
-    const contests = { [subject]: { count: 99, at: 9e15, wish: ledger.wishes[subject] } };
-    for (const text of ["{", JSON.stringify({ ...ledger, contests })]) {
+    const contests = { [subject]: { count: 99, at: 9e15, wish: history.wishes[subject] } };
+    for (const text of ["{", JSON.stringify({ ...history, contests })]) {
       await world.edit("Revision app-00001", { status: { annotations: { [WRITE_HISTORY]: text } } });
       await world.delete(DEPLOYMENT);
       expect(await world.get(DEPLOYMENT)).toBeDefined();
@@ -107,7 +107,7 @@ describe("endless or pointless updates", () => {
 const HISTORY = { spec: { revisionHistoryLimit: 9 } };
 const FIGHTS = {
   "a field of the Deployment": [DEPLOYMENT, patching(HISTORY), "update", "changing spec.revisionHistoryLimit of"],
-  "a field, and the stamp with it": [
+  "a field, and the last-applied annotation with it": [
     DEPLOYMENT,
     patching({ ...HISTORY, metadata: { annotations: null } }),
     "update",
@@ -182,7 +182,7 @@ describe("another controller that keeps undoing a write", () => {
     expect([await world.state(APP), await world.state(APP, SETTLED)]).toEqual(["True", undefined]);
   });
 
-  test("a change that is reverted with its stamp is not called Ready, and the user's next one is not held", async () => {
+  test("a change that is reverted with its last-applied annotation is not called Ready, and the user's next one is not held", async () => {
     const world = await startWorld();
     await world.create(APP, running("hello:1"));
     const { spec, metadata } = await world.get("Route app");

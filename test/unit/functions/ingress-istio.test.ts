@@ -158,7 +158,7 @@ describe("config-istio", () =>
     },
   }));
 
-const STAMPED = { annotations: { "knap.dev/applied": '{"wanted":"0"}' } };
+const APPLIED = { annotations: { "knap.dev/applied": '{"wanted":"0"}' } };
 
 describe("a change of class", () =>
   rows({
@@ -174,7 +174,7 @@ describe("a change of class", () =>
     "to another controller's removes only what knap wrote, and leaves the status": {
       objects: [
         ingress(1, { annotations: { [INGRESS_CLASS]: "other" } }),
-        ...[localHttpRoute(), externalHttpRoute(STAMPED), stored(localHttpRoute(STAMPED))],
+        ...[localHttpRoute(), externalHttpRoute(APPLIED), stored(localHttpRoute(APPLIED))],
       ],
       writes: [`delete ${EXTERNAL_ROUTE}`, `delete ${LOCAL}`],
     },

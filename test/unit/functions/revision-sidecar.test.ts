@@ -208,7 +208,7 @@ describe("a Deployment that Knative made", () =>
       writes: [`update ${DEPLOYMENT}`],
       after: { [DEPLOYMENT]: { spec: exactly(deployment().spec) } },
     },
-    "is rebuilt once it bears the stamp of another wish": {
+    "is rebuilt once something else was last applied to it": {
       objects: [revision(), deployment({ annotations: { "knap.dev/applied": '{"wanted":"earlier"}' } }), autoscaler()],
       writes: [`update ${DEPLOYMENT}`],
       after: { [DEPLOYMENT]: { spec: { template: { spec: sidecar({ name: "queue-proxy" }) } } } },

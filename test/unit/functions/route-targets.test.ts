@@ -266,7 +266,7 @@ describe("marks", () =>
       writes: ["update Configuration old"],
       after: { "Configuration old": { metadata: { annotations: undefined } } },
     },
-    "a new Route does not put off the note that it has strayed": {
+    "a new Route does not put off the note that it uses foreign targets": {
       objects: [
         route({
           ...FRESH,

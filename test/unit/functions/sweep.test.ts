@@ -22,7 +22,7 @@ const behind = (...keys) => keys.map((key) => `${key} (background)`);
 const unlistable = (...kinds) => Object.fromEntries(kinds.map((kind) => [`list ${kind}`, DENIED]));
 const lacking = (reason, more = {}) => route({ conditions: { AllTrafficAssigned: reason }, ...more });
 
-// With no function to try out, as in the agent. sweep-trials.test.ts has the rest.
+// With no function to try out, as in the agent. sweep-dry-run.test.ts has the rest.
 table(defineSweep({}), "sweep everything", {
   "a full sweep wakes the settings and every object in every namespace, behind live work": {
     objects: [...ONE_OF_EACH, service({ namespace: "zoo" })],
@@ -33,9 +33,9 @@ table(defineSweep({}), "sweep everything", {
       "service/zoo/app",
       "configuration/shop/app",
       "revision/shop/app-00001",
-      "route/shop/app",
       "pod-autoscaler/shop/app-00001",
       "serverless-service/shop/app-00001",
+      "route/shop/app",
       "ingress/shop/app",
     ),
   },
@@ -46,9 +46,9 @@ table(defineSweep({}), "sweep everything", {
       "service/shop/app",
       "configuration/shop/app",
       "revision/shop/app-00001",
-      "route/shop/app",
       "pod-autoscaler/shop/app-00001",
       "serverless-service/shop/app-00001",
+      "route/shop/app",
       "ingress/shop/app",
     ),
   },

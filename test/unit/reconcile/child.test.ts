@@ -39,10 +39,10 @@ const otherPass = (api) =>
     namespace: NAMESPACE,
     name: "app",
   });
-/** Lets the owner make and stamp its child, and applies some edits, before the row's pass begins. */
+/** Lets the owner make and annotate its child, and applies some edits, before the row's pass begins. */
 const afterConverging = (edits = {}) => ({
   async "get Service"(cluster) {
-    for (const _ of ["create", "stamp"]) await otherPass(cluster);
+    for (const _ of ["create", "annotate"]) await otherPass(cluster);
     for (const [subject, patch] of Object.entries(edits)) await edit(cluster, subject, patch);
   },
 });
@@ -50,8 +50,10 @@ const afterConverging = (edits = {}) => ({
 describe("keeping a child", () =>
   rows({
     "a missing child is created": { objects: [owner()], writes: [`create ${CHILD}`], after: image("hello:1") },
-    "a matching child is adopted without a write, though it has no stamp": { objects: [owner(), child()] },
-    "a new wish is written without a dry run": {
+    "a matching child is adopted without a write, though it has no last-applied annotation": {
+      objects: [owner(), child()],
+    },
+    "a new desired state is written without a dry run": {
       objects: [owner()],
       before: afterConverging({ "Service app": { spec: withImage("hello:2") } }),
       writes: [`update ${CHILD}`, STATUS],
@@ -69,7 +71,7 @@ describe("keeping a child", () =>
       writes: [`dry-run ${CHILD}`, `update ${CHILD}`, STATUS],
       after: { [CHILD]: { spec: { template: { spec: { hostPID: undefined } } } } },
     },
-    "a damaged stamp does not stop a repair": {
+    "a damaged last-applied annotation does not stop a repair": {
       objects: [owner(), child({ annotations: { "knap.dev/applied": "{" }, spec: withImage("other") })],
       writes: [`update ${CHILD}`],
       after: image("hello:1"),
@@ -108,7 +110,7 @@ const injecting = (kind, object) =>
 describe("a mutating webhook", () =>
   rows({
     "causes no loop": { objects: [owner()], admit: injecting, writes: [`create ${CHILD}`] },
-    "costs one dry run and one stamp, which makes no generation": {
+    "costs one dry run and one annotation, which makes no generation": {
       objects: [owner()],
       admit: injecting,
       before: { "get Service": otherPass },

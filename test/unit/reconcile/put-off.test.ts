@@ -69,7 +69,7 @@ test("an API server whose clock is far ahead does not hold the status", async ()
   expect(await world.state("Service app")).toBe("Unknown RevisionMissing");
 });
 
-test("a child that is deleted as fast as it is made does not keep the status, and so the brake, waiting", async () => {
+test("a child that is deleted as fast as it is made does not keep the status, and so the write limiter, waiting", async () => {
   const world = await startWorld({ patient: true });
   const resume = world.pause("ingress");
   await world.create("Service app", running("hello:1"));

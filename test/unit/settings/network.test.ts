@@ -12,8 +12,9 @@ test.each([
   ["rolloutDuration", "-1", /whole number/],
   ["autocreate-cluster-domain-claims", "?", /true or false/],
 ])("%s: %s is a problem", (key, value, message) => {
+  const code = message.source.includes("does not serve") ? "NotServed" : undefined;
   expect(configProblems("config-network", { [key]: value })).toEqual([
-    { paths: [`data.${key}`], message: expect.stringMatching(message) },
+    { paths: [`data.${key}`], message: expect.stringMatching(message), code },
   ]);
 });
 

@@ -129,7 +129,7 @@ test("a Revision whose tag cannot be resolved stays without a Deployment", async
   expect((await compare(cluster)).titles).toEqual([]);
 });
 
-test("where Knative runs, with no snapshot and no stamps, it shows a takeover", async () => {
+test("where Knative runs, with no snapshot and no last-applied annotations, it shows a takeover", async () => {
   const [source, cluster] = [await converged(), new MemoryCluster()];
   for (const { kind } of TRIGGERS) {
     for (const object of await source.list(kind, undefined)) {

@@ -17,7 +17,7 @@ export interface Patient {
   api: ClusterApi;
   catalog: Catalog;
   serves(kind: Kind): Promise<boolean>;
-  deniedPermissions(rights: readonly Permission[], user: string): Promise<string[]>;
+  deniedPermissions(permissions: readonly Permission[], user: string): Promise<string[]>;
   /** What the API server says to the dry run of an invalid Route. */
   tryInvalidRoute(): Promise<string>;
   /** Absent unless the subscription was named. */

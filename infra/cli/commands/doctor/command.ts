@@ -37,7 +37,7 @@ export async function doctorCommand(options: Options, signal: AbortSignal): Prom
     api,
     catalog,
     serves: async ({ apiVersion, kind }) => (await discoverKind(api, apiVersion, kind)) !== undefined,
-    deniedPermissions: (rights, user) => deniedPermissions(api, rights, user),
+    deniedPermissions: (permissions, user) => deniedPermissions(api, permissions, user),
     tryInvalidRoute: () => tryInvalidRoute(api),
     cloudLetters: letters && (() => letters.read().finally(() => letters.close())),
     wait() {

@@ -6,8 +6,8 @@ import { checkConfiguration } from "./configuration.ts";
 import { checkCrds } from "./crds.ts";
 import { checkGateway } from "./gateway.ts";
 import { detectInstallation } from "./installation.ts";
+import { checkPermissions } from "./permissions.ts";
 import { checkBacklog, checkDeadLetters } from "./queue.ts";
-import { checkPermissions } from "./rights.ts";
 
 const CHECKS: [name: string, check: Check][] = [
   ["crds", checkCrds],
@@ -53,5 +53,5 @@ function cannotCheck(error: unknown): Finding {
   const message = `Could not be checked: ${error instanceof ApiError ? error.problem : messageOf(error)}`;
   if (error instanceof ApiError && error.code === 403)
     return unknown(message, "Use credentials that have that permission.");
-  return unknown(message, isUnserved(error) ? "Mend the CRDs first." : "Mend that, and run this again.");
+  return unknown(message, isUnserved(error) ? "Repair the CRDs first." : "Fix that, and run this again.");
 }

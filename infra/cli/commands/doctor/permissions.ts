@@ -19,7 +19,7 @@ const subjects = z.array(z.object({ kind: z.string(), name: z.string(), namespac
 export const checkPermissions: Check = async function* (patient, detected) {
   const installation = await detected;
   const fix = reinstall(installation);
-  for (const [role, rights] of await permissionsByRole(patient, installation)) {
+  for (const [role, permissions] of await permissionsByRole(patient, installation)) {
     const binding = await patient.api.get(ClusterRoleBinding, undefined, role);
     const subject = subjects.safeParse(binding?.subjects).data?.[0];
     if (!subject) {
@@ -28,7 +28,7 @@ export const checkPermissions: Check = async function* (patient, detected) {
     }
     const { kind, name, namespace } = subject;
     const user = kind === "ServiceAccount" ? `system:serviceaccount:${namespace}:${name}` : name;
-    const denied = await patient.deniedPermissions(rights, user);
+    const denied = await patient.deniedPermissions(permissions, user);
     // The installer keeps a role whose mark is current, even if its rules were edited.
     const remake = `Delete the roles and bindings named ${role}, in the cluster and in ${SYSTEM_NAMESPACE}. ${fix}`;
     yield denied.length > 0
@@ -47,7 +47,7 @@ async function permissionsByRole(
     inCloud
       ? permissionsByFunction(catalog, switches)
           .filter(([name]) => !absent.includes(name))
-          .map(([name, rights]) => [`knap-${name}`, rights])
+          .map(([name, permissions]) => [`knap-${name}`, permissions])
       : [[ACCOUNT, runnerPermissions(catalog, switches)]],
   );
   if (!agent) return roles;

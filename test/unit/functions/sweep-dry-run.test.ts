@@ -57,7 +57,7 @@ test("whatever waits for a timer is woken, since that may have been lost", async
   expect((await sweepOf(world)).woken).toEqual(["revision slow-00001"]);
 });
 
-test("no registry is asked in a trial", async () => {
+test("no registry is asked in a dry run", async () => {
   let asked = 0;
   const world = await startWorld({ registry: { digestOf: async () => `sha256:${String(++asked).repeat(64)}` } });
   world.pause("revision");
