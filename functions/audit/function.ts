@@ -1,5 +1,5 @@
 import { z } from "zod";
-import { describeProblems, schemaProblems } from "../../shared/api/problems.ts";
+import { parseAs } from "../../shared/api/problems.ts";
 import {
   AUDIT_PERMISSIONS,
   type AuditedCall,
@@ -31,8 +31,7 @@ export const audit: AuditFunction = {
 
 /** Nothing, for a call that is not about an object. */
 function callIn(entry: unknown): AuditedCall | undefined {
-  const { data, error } = logEntry.safeParse(entry);
-  if (error) throw new UnusableMessage(`not an audit log entry: ${describeProblems(schemaProblems(error))}`);
+  const data = parseAs(logEntry, entry, "not an audit log entry: ", UnusableMessage);
   const { methodName, resourceName, authenticationInfo, status } = data.protoPayload;
   const [, group, namespace, plural, name, subresource] = RESOURCE_NAME.exec(resourceName) ?? [];
   if (!group || !plural) return undefined;

@@ -1,8 +1,9 @@
 import { failed, READY } from "../../shared/api/conditions.ts";
 import { childMetadata } from "../../shared/api/metadata.ts";
 import { childName } from "../../shared/api/names.ts";
+import type { Resource } from "../../shared/api/schema.ts";
 import { Configuration } from "../../shared/api/serving.ts";
-import { ChildError, createChild, requireOwnership } from "../../shared/reconcile/child.ts";
+import { ChildError, type ChildRules, createChild, requireOwnership } from "../../shared/reconcile/child.ts";
 import type { Pass } from "../../shared/reconcile/pass.ts";
 import { BUILD, type BuildReference, buildIn } from "../../shared/serving/builds.ts";
 
@@ -15,7 +16,13 @@ export async function ensureBuild(pass: Pass, configuration: Configuration): Pro
     throw new ChildError(READY, failed("RevisionFailed", `The annotation ${BUILD.annotation}: ${build.problem}.`));
 
   const { kind, manifest, hash } = build;
-  const rules = { owner: Configuration, kind, condition: READY, refusalReason: "RevisionFailed", announce: true };
+  const rules: ChildRules<Resource> = {
+    owner: Configuration,
+    kind,
+    condition: READY,
+    refusalReason: "RevisionFailed",
+    announce: true,
+  };
   const name = childName(ownName, `-build-${hash.slice(0, 8)}`);
   const labels = { [BUILD.hash]: hash };
   const reusable = (await pass.api.list(kind, namespace, labels, { unreadable() {} })).find(

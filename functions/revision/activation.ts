@@ -1,5 +1,5 @@
 // A Revision that has worked may fail to start again. Its pods then go, and only this condition remembers why.
-import { type Conditions, failed, type Verdict } from "../../shared/api/conditions.ts";
+import { type Conditions, failedAs, type Verdict } from "../../shared/api/conditions.ts";
 import type { Cause, Diagnosis } from "../../shared/serving/diagnosis.ts";
 import { ACTIVATION } from "../../shared/serving/revisions.ts";
 import type { PodProgress } from "./progress.ts";
@@ -20,7 +20,8 @@ export function reportActivation(
   const stored = previous.status === "False" ? previous : undefined;
   const cause = causeOf(diagnosis, now);
   const current =
-    cause && steadyImageFailure(previous, failed(cause.reason, `The last pod did not start. ${cause.message}`));
+    cause &&
+    steadyImageFailure(previous, failedAs({ ...cause, message: `The last pod did not start. ${cause.message}` }));
   const account = cause === UNEXPLAINED ? (stored ?? current) : (current ?? stored);
   const failure = progress.started && progress.ready === 0 ? account : undefined;
   conditions.inform(ACTIVATION, failure);

@@ -45,6 +45,6 @@ function outcomeOf(status: unknown): Verdict {
   if (holds("Complete") || phase === "Succeeded") return satisfied;
   const failure = holds("Failed");
   return failure || phase === "Failed" || phase === "Error"
-    ? failed(undefined, failure?.message ?? message)
+    ? failed("BuildFailed", failure?.message ?? message)
     : waiting();
 }

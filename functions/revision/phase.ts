@@ -1,7 +1,9 @@
 // Where a Revision's pods stand. The autoscaler's demand and the conditions both follow from it.
+
 import type { Conditions } from "../../shared/api/conditions.ts";
 import type { PodAutoscaler } from "../../shared/api/internal.ts";
 import { ANNOTATION } from "../../shared/api/metadata.ts";
+import { hasReason, type Reason } from "../../shared/api/reasons.ts";
 import type { Revision } from "../../shared/api/serving.ts";
 import type { Pass } from "../../shared/reconcile/pass.ts";
 import type { Diagnosis } from "../../shared/serving/diagnosis.ts";
@@ -34,11 +36,11 @@ export interface Observation {
 }
 
 /** Reasons that are about the Revision's children rather than its pods, and end as soon as the children are in place. */
-export const CHILD_FAILURES = ["NotOwned", "CreationFailed", "UpdateFailed"];
+export const CHILD_FAILURES: Reason[] = ["NotOwned", "CreationFailed", "UpdateFailed"];
 
 export function podsHaveFailed(conditions: Conditions): boolean {
   return [conditions.get("ResourcesAvailable"), conditions.get("ContainerHealthy")].some(
-    ({ status, reason = "" }) => status === "False" && !CHILD_FAILURES.includes(reason),
+    (verdict) => verdict.status === "False" && !hasReason(verdict, ...CHILD_FAILURES),
   );
 }
 

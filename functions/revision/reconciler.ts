@@ -4,6 +4,7 @@ import { Deployment, Event, Pod, Secret, ServiceAccount } from "../../shared/api
 import { createdAt, isControlledBy, LABEL } from "../../shared/api/metadata.ts";
 import { may } from "../../shared/api/permissions.ts";
 import { servingContainer } from "../../shared/api/pod.ts";
+import { hasReason } from "../../shared/api/reasons.ts";
 import type { Kind } from "../../shared/api/schema.ts";
 import { Configuration, Revision } from "../../shared/api/serving.ts";
 import type { Settings } from "../../shared/config/settings.ts";
@@ -150,7 +151,7 @@ async function prepareImages(
     conditions.set("ResourcesAvailable", outcome.status === "True" ? waiting("ResolvingDigests") : outcome);
     if (outcome.status !== "True") return false;
   }
-  const unresolved = conditions.get("ContainerHealthy").reason === "ContainerMissing";
+  const unresolved = hasReason(conditions.get("ContainerHealthy"), "ContainerMissing");
   if (unresolved && routingState(revision) !== "active" && (await successionOf(pass, revision)).discarded) return false;
   const resolution = await resolveDigests(pass, revision).catch((error: unknown) => {
     if (!(error instanceof RegistryError)) throw error;

@@ -1,5 +1,6 @@
-import { type Conditions, failed, satisfied, type Verdict, waiting } from "../../shared/api/conditions.ts";
+import { type Conditions, failedAs, satisfied, type Verdict, waiting } from "../../shared/api/conditions.ts";
 import type { PodAutoscaler } from "../../shared/api/internal.ts";
+import { hasReason } from "../../shared/api/reasons.ts";
 import { type Diagnosis, IMAGE_FAILURES } from "../../shared/serving/diagnosis.ts";
 import { CHILD_FAILURES, type Observation } from "./phase.ts";
 import type { PodProgress } from "./progress.ts";
@@ -56,11 +57,10 @@ function reportPods(
   const cause = blocker ? undefined : (trouble ?? delay?.message);
   const otherwise = outlook === "available" ? satisfied : waiting("Deploying", cause);
 
-  if (crash) conditions.set("ContainerHealthy", fuller(health, failed(crash.reason, crash.message)));
+  if (crash) conditions.set("ContainerHealthy", fuller(health, failedAs(crash)));
   else conditions.set("ContainerHealthy", progress.ready > 0 ? satisfied : otherwise);
 
-  if (blocker)
-    conditions.set("ResourcesAvailable", steadyImageFailure(resources, failed(blocker.reason, blocker.message)));
+  if (blocker) conditions.set("ResourcesAvailable", steadyImageFailure(resources, failedAs(blocker)));
   else if (late) conditions.set("ResourcesAvailable", fuller(resources, missedDeadline(progress, diagnosis)));
   else conditions.set("ResourcesAvailable", otherwise);
 }
@@ -68,7 +68,8 @@ function reportPods(
 function missedDeadline({ ready, wanted }: PodProgress, { crash, delay }: Diagnosis): Verdict {
   const message = `Only ${ready} of ${wanted} pods became ready within the progress deadline.`;
   const detail = (delay ?? crash)?.message;
-  return failed(delay?.reason ?? "ProgressDeadlineExceeded", detail ? `${message} ${detail}` : message);
+  const reason = delay?.reason ?? "ProgressDeadlineExceeded";
+  return failedAs({ reason, message: detail ? `${message} ${detail}` : message });
 }
 
 /** A new pod's Events are not read at once, and an old one's expire. What they added to the same message stays. */
@@ -86,10 +87,10 @@ export function steadyImageFailure(previous: Verdict, current: Verdict): Verdict
 /** What has gone wrong with the autoscaler's own work or its children's. Its ordinary waits are left out. */
 export function autoscalerTrouble(autoscaler: PodAutoscaler): string | undefined {
   const troubled = autoscaler.status?.conditions?.filter(
-    ({ type, status, reason = "", message }) =>
+    ({ type, status, reason, message }) =>
       status !== "True" &&
       message &&
-      (type === "SKSReady" || [...CHILD_FAILURES, "NewObservedGenFailure"].includes(reason)),
+      (type === "SKSReady" || hasReason({ reason }, ...CHILD_FAILURES, "NewObservedGenFailure")),
   );
   return troubled?.[0]?.message;
 }

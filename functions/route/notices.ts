@@ -1,5 +1,5 @@
 // Trouble that does not stop a Revision from being a target, passed up for the Service to show.
-import { type Conditions, conditionOf, failed, isReady, READY } from "../../shared/api/conditions.ts";
+import { type Conditions, conditionOf, failedAs, isReady, READY } from "../../shared/api/conditions.ts";
 import { ACTIVATION } from "../../shared/serving/revisions.ts";
 import type { Target } from "./targets.ts";
 
@@ -8,7 +8,7 @@ export function reportNotices(conditions: Conditions, targets: Target[]): void {
   const revisions = targets.flatMap(({ revision }) => revision ?? []);
   const [failure] = revisions.flatMap((revision) => {
     const { status, reason, message } = conditionOf(revision, ACTIVATION) ?? {};
-    return status === "False" ? failed(reason, `Revision "${revision.metadata.name}": ${message}`) : [];
+    return status === "False" ? failedAs({ reason, message: `Revision "${revision.metadata.name}": ${message}` }) : [];
   });
   conditions.inform(ACTIVATION, failure);
 

@@ -12,6 +12,7 @@ import {
 } from "../../shared/api/conditions.ts";
 import { ANNOTATION, createdAt } from "../../shared/api/metadata.ts";
 import { may } from "../../shared/api/permissions.ts";
+import { hasReason, type Reason } from "../../shared/api/reasons.ts";
 import { Configuration, Revision, Route, Service } from "../../shared/api/serving.ts";
 import { ensureChild } from "../../shared/reconcile/child.ts";
 import type { Pass } from "../../shared/reconcile/pass.ts";
@@ -61,12 +62,12 @@ export const service = defineReconciler({
 });
 
 /** Reasons whose message says only that something is on its way. */
-const GENERIC = ["OutOfDate", "TrafficNotMigrated", "IngressNotConfigured"];
+const GENERIC: Reason[] = ["OutOfDate", "TrafficNotMigrated", "IngressNotConfigured"];
 
 /** Ready has the reason of one child, as in Knative, but the causes of both. */
 function explainReadiness(conditions: Conditions): void {
   const verdicts = [READY, "ConfigurationsReady", "RoutesReady"].map((type) => conditions.get(type));
-  const causes = verdicts.flatMap(({ reason = "", message }) => (message && !GENERIC.includes(reason) ? message : []));
+  const causes = verdicts.flatMap((verdict) => (!hasReason(verdict, ...GENERIC) && verdict.message) || []);
   // The Route quotes the Configuration, and either may quote a Revision.
   const distinct = [...new Set(causes)].filter(
     (cause) => !causes.some((other) => other !== cause && other.includes(cause)),

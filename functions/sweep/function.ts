@@ -3,6 +3,7 @@ import type { SweepScope } from "../../shared/api/definition.ts";
 import { ClusterDomainClaim } from "../../shared/api/domains.ts";
 import { KIND_TABLE, RECONCILERS, type ReconcilerName } from "../../shared/api/kinds.ts";
 import { may } from "../../shared/api/permissions.ts";
+import { hasReason, type Reason } from "../../shared/api/reasons.ts";
 import type { KnativeResource, Resource } from "../../shared/api/schema.ts";
 import { runs } from "../../shared/config/profile.ts";
 import { CONFIG_KEY, type Key } from "../../shared/events/keys.ts";
@@ -64,11 +65,11 @@ async function atOddsWithClaims(api: ClusterApi): Promise<Test> {
 
 function wasRefusedAName(object: KnativeResource): boolean {
   const conditions = object.status?.conditions ?? [];
-  return conditions.some(({ status, reason }) => status !== "True" && REFUSALS.includes(reason ?? ""));
+  return conditions.some((condition) => condition.status !== "True" && hasReason(condition, ...REFUSALS));
 }
 
 /** The reasons that an object may give when a name that it needs is taken. */
-const REFUSALS = ["NotOwned", "CertificateNotOwned", "RevisionNameTaken", "RevisionFailed"];
+const REFUSALS: Reason[] = ["NotOwned", "CertificateNotOwned", "RevisionNameTaken", "RevisionFailed"];
 
 /** Beyond so many objects a snapshot might not fit a function's memory, and all are woken untried. */
 const MOST_TRIED = 12_000;

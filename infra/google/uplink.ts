@@ -1,11 +1,11 @@
 import { setMaxListeners } from "node:events";
-import { setTimeout as sleep } from "node:timers/promises";
 import { type Profile, runs } from "../../shared/config/profile.ts";
 import { sweepKey } from "../../shared/events/keys.ts";
 import { messageFor } from "../../shared/events/message.ts";
 import { messageOf } from "../../shared/util/errors.ts";
 import type { Log } from "../../shared/util/log.ts";
 import type { Watchable } from "../kubernetes/watchable.ts";
+import { pause } from "../platform/waiting.ts";
 import { Outbox } from "../runtime/outbox.ts";
 import { startRelay } from "../runtime/relay/relay.ts";
 import { GoogleApi } from "./api.ts";
@@ -75,7 +75,7 @@ export class Uplink {
       publish(this.#google, nameFrom(topic, { cluster, kind: "heartbeat" }), [{ version: 1, cluster }]).catch(
         (error: unknown) => log.warn({}, `no heartbeat: ${messageOf(error)}`),
       );
-      await sleep(HEARTBEAT_MS, undefined, { signal }).catch(() => {});
+      await pause(HEARTBEAT_MS, signal);
     }
   }
 }

@@ -9,7 +9,7 @@ import type { ClusterApi } from "../../shared/ports/cluster.ts";
 import { UserError } from "../../shared/util/errors.ts";
 import { membersIn } from "../dataplane/activator/members.ts";
 import { PeerClient } from "../dataplane/activator/peers.ts";
-import { poll } from "../platform/poll.ts";
+import { poll } from "../platform/waiting.ts";
 import { type InstallReporter, installManifests, isInstalledByKnap, remove } from "./install.ts";
 
 export const ACTIVATOR_SERVICE_PERMISSIONS: Permission[] = [CoreService, Endpoints].map((kind) => ({

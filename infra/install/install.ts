@@ -8,7 +8,7 @@ import { CONFIG_MAP_NAMES, type ConfigData } from "../../shared/config/settings.
 import type { ClusterApi } from "../../shared/ports/cluster.ts";
 import { isUnserved, UserError } from "../../shared/util/errors.ts";
 import { isRecord, matchesLabels, sameJson, shortHash } from "../../shared/util/json.ts";
-import { poll } from "../platform/poll.ts";
+import { poll } from "../platform/waiting.ts";
 import { liveSettings } from "./compatibility.ts";
 import { buildCrds } from "./crds.ts";
 import {

@@ -4,32 +4,11 @@ import { VirtualService } from "../../shared/api/istio.ts";
 import type { Permission } from "../../shared/api/permissions.ts";
 import { groupOf, type Kind, resourceName } from "../../shared/api/schema.ts";
 import { type Profile, runs } from "../../shared/config/profile.ts";
-import { ApiError, UserError } from "../../shared/util/errors.ts";
+import { UserError } from "../../shared/util/errors.ts";
 import type { KubernetesClient } from "../kubernetes/client.ts";
 import { DEFINED_KINDS } from "./crds.ts";
-import { type AnyResource, kindNamed } from "./kinds.ts";
 
-const resourceList = z.object({
-  resources: z.array(z.object({ name: z.string(), kind: z.string(), namespaced: z.boolean() })),
-});
 const accessReview = z.object({ status: z.object({ allowed: z.boolean() }) });
-
-/** Where the cluster keeps a kind, if it has it. */
-export async function discoverKind(
-  client: KubernetesClient,
-  apiVersion: string,
-  kind: string,
-): Promise<Kind<AnyResource> | undefined> {
-  const path = `/${apiVersion.includes("/") ? "apis" : "api"}/${apiVersion.split("/").map(encodeURIComponent).join("/")}`;
-  const answer = await client.connection.call({ path }).catch((error: unknown) => {
-    if (error instanceof ApiError && error.code === 404) return undefined;
-    throw error;
-  });
-  const found = resourceList
-    .safeParse(answer)
-    .data?.resources.find((entry) => entry.kind === kind && !entry.name.includes("/"));
-  return found && kindNamed(apiVersion, kind, found.name, !found.namespaced);
-}
 
 /** Throws if knap cannot work in this cluster with these credentials. Gives what is only worth a warning. */
 export async function preflight(
@@ -38,7 +17,7 @@ export async function preflight(
   profile: Profile,
 ): Promise<string[]> {
   const isServed = async ({ apiVersion, kind }: Kind): Promise<boolean> =>
-    (await discoverKind(client, apiVersion, kind)) !== undefined;
+    (await client.discoverKind(apiVersion, kind)) !== undefined;
   const absent = await Promise.all(
     DEFINED_KINDS.map(async (kind) => ((await isServed(kind)) ? [] : [resourceName(kind)])),
   );

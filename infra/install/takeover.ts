@@ -14,7 +14,7 @@ import { KNATIVE_CONTROLLER } from "../../shared/serving/knative-controller.ts";
 import { revisionNumber } from "../../shared/serving/restore.ts";
 import { ApiError, UserError } from "../../shared/util/errors.ts";
 import { parseJson } from "../../shared/util/text/json.ts";
-import { poll } from "../platform/poll.ts";
+import { poll } from "../platform/waiting.ts";
 import { liveSettings, requireServableSettings } from "./compatibility.ts";
 import { installManifest, titleOf } from "./install.ts";
 import { MutatingWebhooks, ValidatingWebhooks } from "./kinds.ts";

@@ -19,7 +19,7 @@ import { knativeControllerRuns } from "../../shared/serving/knative-controller.t
 import { ApiError, UserError } from "../../shared/util/errors.ts";
 import type { StringMap } from "../../shared/util/json.ts";
 import { LEASE_NAME, Lease } from "../kubernetes/lease.ts";
-import { poll } from "../platform/poll.ts";
+import { poll } from "../platform/waiting.ts";
 import { DEAD_LETTERS_NAME } from "../runtime/dead-letters/record.ts";
 import { retireActivator } from "./activator.ts";
 import { DEFINED_KINDS } from "./crds.ts";

@@ -11,7 +11,7 @@ import type { Stage } from "../../shared/reconcile/admission.ts";
 import { messageOf, UserError } from "../../shared/util/errors.ts";
 import { sameJson } from "../../shared/util/json.ts";
 import { type KubernetesClient, pathOf } from "../kubernetes/client.ts";
-import { poll } from "../platform/poll.ts";
+import { poll } from "../platform/waiting.ts";
 import { installManifest } from "./install.ts";
 import { type Manifest, MutatingWebhooks, ValidatingWebhooks } from "./kinds.ts";
 

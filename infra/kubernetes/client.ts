@@ -1,9 +1,9 @@
 import type { V1DeleteOptions } from "@kubernetes/client-node";
 import { z } from "zod";
-import { describeProblems, schemaProblems } from "../../shared/api/problems.ts";
-import { type Kind, type Resource, resource, resourceName } from "../../shared/api/schema.ts";
+import { parseAs } from "../../shared/api/problems.ts";
+import { defineKind, type Kind, type Resource, resource, resourceName } from "../../shared/api/schema.ts";
 import type { ClusterApi, ListOptions } from "../../shared/ports/cluster.ts";
-import { ApiError, UserError } from "../../shared/util/errors.ts";
+import { ApiError } from "../../shared/util/errors.ts";
 import { definedEntries, isRecord, type StringMap, withoutNulls } from "../../shared/util/json.ts";
 import { parseJson } from "../../shared/util/text/json.ts";
 import { Connection, type KubeconfigSource } from "./connection.ts";
@@ -116,22 +116,31 @@ export class KubernetesClient implements ClusterApi, Watchable {
   async namespacedKinds(): Promise<Kind[]> {
     const { groups } = readAs(groupList, "list of API groups", await this.connection.call({ path: "/apis" }));
     const versions = ["v1", ...groups.flatMap(({ versions }) => versions.map(({ groupVersion }) => groupVersion))];
-    const served = versions.map(async (apiVersion) => {
-      const answer = await this.connection.call({ path: rootOf(apiVersion) }).catch((error: unknown) => {
-        // A group stays listed for a moment after its last CRD has gone.
-        if (error instanceof ApiError && error.code === 404) return { resources: [] };
-        throw error;
-      });
-      return (
-        readAs(resourceList, "list of resources", answer)
-          .resources?.filter(
-            ({ namespaced, verbs }) => namespaced && verbs?.includes("list") && verbs.includes("delete"),
-          )
-          .map(({ kind, name }): Kind => ({ apiVersion, kind, plural: name, schema: resource })) ?? []
-      );
-    });
-    const kinds = (await Promise.all(served)).flat();
+    const served = (await Promise.all(versions.map((apiVersion) => this.#kindsIn(apiVersion)))).flat();
+    const kinds = served.filter(
+      ({ clusterScoped, verbs }) => !clusterScoped && verbs.includes("list") && verbs.includes("delete"),
+    );
     return kinds.filter((kind) => kinds.find((other) => resourceName(other) === resourceName(kind)) === kind);
+  }
+
+  /** Where the cluster keeps a kind, if it has it. */
+  async discoverKind(apiVersion: string, kind: string): Promise<Kind | undefined> {
+    return (await this.#kindsIn(apiVersion)).find((each) => each.kind === kind && !each.plural.includes("/"));
+  }
+
+  async #kindsIn(apiVersion: string): Promise<(Kind & { verbs: string[] })[]> {
+    const path = rootOf(apiVersion.split("/").map(encodeURIComponent).join("/"));
+    const answer = await this.connection.call({ path }).catch((error: unknown) => {
+      if (error instanceof ApiError && error.code === 404) return {};
+      throw error;
+    });
+    return (readAs(resourceList, "list of resources", answer).resources ?? []).map(
+      ({ kind, name, namespaced, verbs }) => ({
+        ...defineKind(apiVersion, kind, name, resource.loose()),
+        clusterScoped: !namespaced,
+        verbs: verbs ?? [],
+      }),
+    );
   }
 
   listScope({ kind, namespace, label, whole }: Scope): Promise<Listing> {
@@ -230,10 +239,5 @@ function parse<T extends Resource>({ apiVersion, kind, schema }: Kind<T>, answer
 }
 
 function readAs<T>(schema: z.ZodType<T>, what: string, answer: unknown): T {
-  const { data, error } = schema.safeParse(answer);
-  if (error)
-    throw new UserError(
-      `The API server sent a ${what} that cannot be read: ${describeProblems(schemaProblems(error))}`,
-    );
-  return data;
+  return parseAs(schema, answer, `The API server sent a ${what} that cannot be read: `);
 }

@@ -3,7 +3,7 @@
 import { readFileSync } from "node:fs";
 import { resolve, sep } from "node:path";
 import { z } from "zod";
-import { describeProblems, schemaProblems } from "../../shared/api/problems.ts";
+import { parseAs } from "../../shared/api/problems.ts";
 
 const text = z.string().optional();
 const extensions = z.array(z.object({ name: z.string(), extension: z.unknown().optional() })).optional();
@@ -72,12 +72,12 @@ export type ClusterEntry = z.infer<typeof clusterEntry>;
 export type UserEntry = z.infer<typeof userEntry>;
 
 export function readCluster(entry: Entry): ClusterEntry {
-  const { cluster } = parsed(z.object({ cluster: clusterEntry }), { cluster: entry.body });
+  const { cluster } = parseAs(z.object({ cluster: clusterEntry }), { cluster: entry.body });
   return { ...cluster, "certificate-authority": beside(entry, cluster["certificate-authority"]) };
 }
 
 export function readUser(entry: Entry, cluster: ClusterEntry): UserEntry {
-  const { "token-file": tokenFile, ...user } = parsed(z.object({ user: userEntry }), { user: entry.body ?? {} }).user;
+  const { "token-file": tokenFile, ...user } = parseAs(z.object({ user: userEntry }), { user: entry.body ?? {} }).user;
   return {
     ...user,
     "client-certificate": beside(entry, user["client-certificate"]),
@@ -110,10 +110,4 @@ function clusterInfo(cluster: ClusterEntry): object {
 
 function beside({ folder }: Entry, path: string | undefined): string | undefined {
   return path ? resolve(folder, path) : undefined;
-}
-
-function parsed<T>(schema: z.ZodType<T>, value: unknown): T {
-  const { data, error } = schema.safeParse(value);
-  if (error) throw new Error(describeProblems(schemaProblems(error)));
-  return data;
 }

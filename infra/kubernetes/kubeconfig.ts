@@ -1,14 +1,16 @@
 // Chooses a kubeconfig's entries by kubectl's rules. The client library's own search refuses a name that two files share,
 // lets the last file's context win, and quotes tokens in its errors. It is given the entries that were chosen.
+
 import { existsSync, readFileSync } from "node:fs";
 import { homedir } from "node:os";
 import { delimiter, dirname, join } from "node:path";
 import { parse } from "yaml";
 import { z } from "zod";
-import { describeProblems, schemaProblems } from "../../shared/api/problems.ts";
+import { parseAs } from "../../shared/api/problems.ts";
 import { messageOf, UserError } from "../../shared/util/errors.ts";
 import { isRecord, withoutNulls } from "../../shared/util/json.ts";
 import { decodeText } from "../platform/text.ts";
+import { KubernetesClient } from "./client.ts";
 import { type Entry, readCluster, readUser } from "./kubeconfig-entries.ts";
 import { Login } from "./login.ts";
 
@@ -37,6 +39,10 @@ export function loadKubeconfig({ kubeconfig, context }: KubeconfigOptions = {}):
   if (files.length > 0) return loginFor(files.map(readKubeconfig), context);
   if (listed.length === 0 && process.env.KUBERNETES_SERVICE_HOST) return podLogin(process.env.KUBERNETES_SERVICE_HOST);
   throw new UserError(`There is no kubeconfig at ${candidates.join(" or ")}. Set KUBECONFIG, or pass --kubeconfig.`);
+}
+
+export function connect(options?: KubeconfigOptions): KubernetesClient {
+  return new KubernetesClient(loadKubeconfig(options));
 }
 
 export function parseKubeconfig(text: string): Login {
@@ -112,7 +118,5 @@ function entriesIn(text: string): z.infer<typeof kubeconfigFile> {
     throw new Error("it is not valid YAML");
   }
   if (!isRecord(document)) throw new Error("it is not a YAML map");
-  const { data, error } = kubeconfigFile.safeParse(withoutNulls(document));
-  if (error) throw new Error(describeProblems(schemaProblems(error)));
-  return data;
+  return parseAs(kubeconfigFile, withoutNulls(document));
 }

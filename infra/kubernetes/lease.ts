@@ -1,23 +1,18 @@
-import { setTimeout as sleep } from "node:timers/promises";
 import type { z } from "zod";
 import { SYSTEM_NAMESPACE } from "../../shared/api/names.ts";
 import type { Permission } from "../../shared/api/permissions.ts";
-import { fields, integer, type Kind, object, resourceFields, text } from "../../shared/api/schema.ts";
+import { defineKind, fields, integer, object, resourceFields, text } from "../../shared/api/schema.ts";
 import type { ClusterApi } from "../../shared/ports/cluster.ts";
 import { ApiError, messageOf } from "../../shared/util/errors.ts";
 import type { Log } from "../../shared/util/log.ts";
+import { pause } from "../platform/waiting.ts";
 
 const lease = object({
   ...resourceFields,
   spec: fields({ holderIdentity: text, leaseDurationSeconds: integer, renewTime: text.nullable() }).optional(),
 });
 export type Lease = z.infer<typeof lease>;
-export const Lease: Kind<Lease> = {
-  apiVersion: "coordination.k8s.io/v1",
-  kind: "Lease",
-  plural: "leases",
-  schema: lease,
-};
+export const Lease = defineKind("coordination.k8s.io/v1", "Lease", "leases", lease);
 
 export const LEASE_NAME = "knap-agent";
 export const LEASE_PERMISSION: Permission = {
@@ -109,7 +104,7 @@ export class Election {
         warned ||= !lostRace;
         if (lostRace) pauseMs /= 30;
       }
-      await sleep(pauseMs, undefined, { signal: this.#pause.signal }).catch(() => {});
+      await pause(pauseMs, this.#pause.signal);
     }
     await this.#endTerm();
     // If this fails, the Lease expires by itself.

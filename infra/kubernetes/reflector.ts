@@ -1,10 +1,10 @@
-import { setTimeout as sleep } from "node:timers/promises";
 import { type Resource, resourceName } from "../../shared/api/schema.ts";
 import { retryDelayMs } from "../../shared/events/retry.ts";
 import { type Change, worthRemembering } from "../../shared/events/triggers.ts";
 import { outlineOf } from "../../shared/events/urgency.ts";
 import { ApiError, isUnserved, messageOf } from "../../shared/util/errors.ts";
 import type { Log } from "../../shared/util/log.ts";
+import { pause } from "../platform/waiting.ts";
 import type { Scope, Watchable } from "./watchable.ts";
 
 const LONGEST_PAUSE_MS = 10_000;
@@ -69,9 +69,7 @@ export class Reflector {
       const progressed =
         Date.now() - began > LONGEST_PAUSE_MS || (before && this.#resourceVersion && before !== this.#resourceVersion);
       fruitless = progressed ? 0 : fruitless + 1;
-      await sleep(Math.min(retryDelayMs(fruitless, Math.random), LONGEST_PAUSE_MS), undefined, { signal }).catch(
-        () => {},
-      );
+      await pause(Math.min(retryDelayMs(fruitless, Math.random), LONGEST_PAUSE_MS), signal);
     }
   }
 

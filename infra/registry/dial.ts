@@ -3,8 +3,8 @@ import { once } from "node:events";
 import net, { isIP, type Socket } from "node:net";
 import tls from "node:tls";
 import { RegistryError } from "../../shared/ports/registry.ts";
+import { unlessAborted } from "../platform/waiting.ts";
 import { hostOf, isInside, isMetadataName, type Zone, zoneOf } from "./addresses.ts";
-import { unlessAborted } from "./deadline.ts";
 
 export interface Network {
   /** The addresses of a name. Default: the system's resolver. */

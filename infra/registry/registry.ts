@@ -1,6 +1,6 @@
 import { type ImageRegistry, type RegistryCredential, RegistryError } from "../../shared/ports/registry.ts";
 import type { ImageReference } from "../../shared/util/text/image.ts";
-import { unlessAborted } from "./deadline.ts";
+import { unlessAborted } from "../platform/waiting.ts";
 import { Dialer, type Network } from "./dial.ts";
 import { locate } from "./location.ts";
 import { Resolution } from "./resolution.ts";

@@ -1,10 +1,10 @@
-import { setTimeout as sleep } from "node:timers/promises";
 import { keyText, sweepKey } from "../../shared/events/keys.ts";
 import { type Message, messageFor } from "../../shared/events/message.ts";
 import type { Delivery } from "../../shared/events/queue.ts";
 import { retryDelayMs } from "../../shared/events/retry.ts";
 import { messageOf } from "../../shared/util/errors.ts";
 import type { Log } from "../../shared/util/log.ts";
+import { pause } from "../platform/waiting.ts";
 
 /** Long enough to merge the events of one write, and too short to notice. */
 const GATHER_MS = 10;
@@ -52,7 +52,7 @@ export class Outbox {
   async drain(deadlineMs: number): Promise<number> {
     for (const id of this.#delayed.keys()) this.#release(id);
     const { signal } = this.#abandoned;
-    await Promise.race([this.#sending, sleep(deadlineMs, undefined, { signal }).catch(() => {})]);
+    await Promise.race([this.#sending, pause(deadlineMs, signal)]);
     this.#abandoned.abort();
     return this.size;
   }
@@ -82,8 +82,8 @@ export class Outbox {
     const { log } = this.#options;
     const { signal } = this.#abandoned;
     for (let failures = 0; this.#held.size > 0 && !signal.aborted; ) {
-      const pause = failures === 0 ? GATHER_MS : Math.min(retryDelayMs(failures, Math.random), LONGEST_PAUSE_MS);
-      await sleep(pause, undefined, { signal }).catch(() => {});
+      const pauseMs = failures === 0 ? GATHER_MS : Math.min(retryDelayMs(failures, Math.random), LONGEST_PAUSE_MS);
+      await pause(pauseMs, signal);
       if (signal.aborted) break;
       // Each kind has its own topic, and one that refuses must not have the others sent again.
       const kinds = new Set([...this.#held.values()].map(({ kind }) => kind));

@@ -1,4 +1,5 @@
 import { timestamp } from "./metadata.ts";
+import type { Reason } from "./reasons.ts";
 import type { Condition, KnativeResource } from "./schema.ts";
 
 export const READY = "Ready";
@@ -8,11 +9,16 @@ export type Verdict = Pick<Condition, "status" | "reason" | "message">;
 
 export const satisfied: Verdict = { status: "True" };
 
-export function waiting(reason?: string, message?: string): Verdict {
+export function waiting(reason?: Reason, message?: string): Verdict {
   return { status: "Unknown", reason, message };
 }
 
-export function failed(reason: string | undefined, message: string | undefined): Verdict {
+export function failed(reason: Reason, message: string | undefined): Verdict {
+  return { status: "False", reason, message };
+}
+
+/** A failure in another's words, such as the kubelet's or a gateway's. */
+export function failedAs({ reason, message }: Pick<Verdict, "reason" | "message">): Verdict {
   return { status: "False", reason, message };
 }
 

@@ -1,5 +1,15 @@
 import { z } from "zod";
-import { fields, integerOrText, type Kind, object, resourceFields, statusFields, text, texts } from "./schema.ts";
+import {
+  defineKind,
+  fields,
+  integerOrText,
+  type Kind,
+  object,
+  resourceFields,
+  statusFields,
+  text,
+  texts,
+} from "./schema.ts";
 
 const networking = "networking.internal.knative.dev/v1alpha1";
 
@@ -18,12 +28,12 @@ const domainMapping = object({
   }).optional(),
 }).describe("Serves something on the domain that is this object's name.");
 export type DomainMapping = z.infer<typeof domainMapping>;
-export const DomainMapping: Kind<DomainMapping> = {
-  apiVersion: "serving.knative.dev/v1beta1",
-  kind: "DomainMapping",
-  plural: "domainmappings",
-  schema: domainMapping,
-};
+export const DomainMapping = defineKind(
+  "serving.knative.dev/v1beta1",
+  "DomainMapping",
+  "domainmappings",
+  domainMapping,
+);
 
 const clusterDomainClaim = object({ ...resourceFields, spec: fields({ namespace: text }).optional() }).describe(
   "Reserves the domain that is this object's name for one namespace.",
@@ -44,9 +54,4 @@ const certificate = object({
   status: fields({ ...statusFields, notAfter: text, http01Challenges: z.array(challenge) }).optional(),
 }).describe("Asks a certificate controller for a TLS certificate.");
 export type Certificate = z.infer<typeof certificate>;
-export const Certificate: Kind<Certificate> = {
-  apiVersion: networking,
-  kind: "Certificate",
-  plural: "certificates",
-  schema: certificate,
-};
+export const Certificate = defineKind(networking, "Certificate", "certificates", certificate);

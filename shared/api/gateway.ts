@@ -1,6 +1,6 @@
 import { z } from "zod";
-import { failed, satisfied, type Verdict, waiting } from "./conditions.ts";
-import { condition, fields, integer, type Kind, object, opaque, resourceFields, text, texts } from "./schema.ts";
+import { failedAs, satisfied, type Verdict, waiting } from "./conditions.ts";
+import { condition, defineKind, fields, integer, object, opaque, resourceFields, text, texts } from "./schema.ts";
 
 const parentRef = fields({ group: text, kind: text, namespace: text, name: text });
 
@@ -20,12 +20,7 @@ const httpRoute = object({
   }).optional(),
 });
 export type HTTPRoute = z.infer<typeof httpRoute>;
-export const HTTPRoute: Kind<HTTPRoute> = {
-  apiVersion: "gateway.networking.k8s.io/v1",
-  kind: "HTTPRoute",
-  plural: "httproutes",
-  schema: httpRoute,
-};
+export const HTTPRoute = defineKind("gateway.networking.k8s.io/v1", "HTTPRoute", "httproutes", httpRoute);
 
 const gateway = object({
   ...resourceFields,
@@ -36,12 +31,7 @@ const gateway = object({
   }).optional(),
 });
 export type Gateway = z.infer<typeof gateway>;
-export const Gateway: Kind<Gateway> = {
-  apiVersion: HTTPRoute.apiVersion,
-  kind: "Gateway",
-  plural: "gateways",
-  schema: gateway,
-};
+export const Gateway = defineKind(HTTPRoute.apiVersion, "Gateway", "gateways", gateway);
 
 /** What the route's own gateway says of its current generation. */
 export function acceptanceOf({ metadata, spec, status }: HTTPRoute): Verdict {
@@ -56,7 +46,7 @@ export function acceptanceOf({ metadata, spec, status }: HTTPRoute): Verdict {
   const [gateway, route] = [`Gateway ${namespace}/${name}`, `HTTPRoute "${metadata.name}"`];
 
   if (accepted?.status === "False" && accepted.reason !== "Pending") {
-    return failed(accepted.reason, `${gateway} refuses ${route}: ${accepted.message || accepted.reason}`);
+    return failedAs({ ...accepted, message: `${gateway} refuses ${route}: ${accepted.message || accepted.reason}` });
   }
   if (accepted?.status !== "True") return waiting("HTTPRouteNotReady", `${gateway} has not accepted ${route} yet.`);
   // A backend that the gateway has not seen yet is a wait, not a failure.

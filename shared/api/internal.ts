@@ -1,10 +1,10 @@
 import { z } from "zod";
 import {
+  defineKind,
   fields,
   flag,
   integer,
   integerOrText,
-  type Kind,
   object,
   resourceFields,
   statusFields,
@@ -32,12 +32,12 @@ const podAutoscaler = object({
   }).optional(),
 }).describe("Decides how many pods a Revision has.");
 export type PodAutoscaler = z.infer<typeof podAutoscaler>;
-export const PodAutoscaler: Kind<PodAutoscaler> = {
-  apiVersion: "autoscaling.internal.knative.dev/v1alpha1",
-  kind: "PodAutoscaler",
-  plural: "podautoscalers",
-  schema: podAutoscaler,
-};
+export const PodAutoscaler = defineKind(
+  "autoscaling.internal.knative.dev/v1alpha1",
+  "PodAutoscaler",
+  "podautoscalers",
+  podAutoscaler,
+);
 
 const networking = "networking.internal.knative.dev/v1alpha1";
 
@@ -47,12 +47,7 @@ const serverlessService = object({
   status: fields({ ...statusFields, privateServiceName: text, serviceName: text }).optional(),
 }).describe("A Revision's address, which leads to its pods or to the activator.");
 export type ServerlessService = z.infer<typeof serverlessService>;
-export const ServerlessService: Kind<ServerlessService> = {
-  apiVersion: networking,
-  kind: "ServerlessService",
-  plural: "serverlessservices",
-  schema: serverlessService,
-};
+export const ServerlessService = defineKind(networking, "ServerlessService", "serverlessservices", serverlessService);
 
 /** The condition of a ServerlessService that says whether its address leads to the activator. */
 export const VIA_ACTIVATOR = "ActivatorEndpointsPopulated";
@@ -95,7 +90,7 @@ const ingress = object({
   status: fields({ ...statusFields, privateLoadBalancer: loadBalancer, publicLoadBalancer: loadBalancer }).optional(),
 }).describe("Routing rules, in a form that is independent of the gateway.");
 export type Ingress = z.infer<typeof ingress>;
-export const Ingress: Kind<Ingress> = { apiVersion: networking, kind: "Ingress", plural: "ingresses", schema: ingress };
+export const Ingress = defineKind(networking, "Ingress", "ingresses", ingress);
 
 /** The port of a Revision's public Service, for a `protocolType`. */
 export function servicePort(protocol: string | undefined): { name: string; port: number; appProtocol?: string } {

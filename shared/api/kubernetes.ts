@@ -3,6 +3,7 @@ import { z } from "zod";
 import { podSpec } from "./pod.ts";
 import {
   condition,
+  defineKind,
   fields,
   flag,
   integer,
@@ -43,12 +44,7 @@ const deployment = object({
   }).optional(),
 });
 export type Deployment = z.infer<typeof deployment>;
-export const Deployment: Kind<Deployment> = {
-  apiVersion: "apps/v1",
-  kind: "Deployment",
-  plural: "deployments",
-  schema: deployment,
-};
+export const Deployment = defineKind("apps/v1", "Deployment", "deployments", deployment);
 
 const horizontalPodAutoscaler = object({
   ...resourceFields,
@@ -61,12 +57,12 @@ const horizontalPodAutoscaler = object({
   }),
 });
 export type HorizontalPodAutoscaler = z.infer<typeof horizontalPodAutoscaler>;
-export const HorizontalPodAutoscaler: Kind<HorizontalPodAutoscaler> = {
-  apiVersion: "autoscaling/v2",
-  kind: "HorizontalPodAutoscaler",
-  plural: "horizontalpodautoscalers",
-  schema: horizontalPodAutoscaler,
-};
+export const HorizontalPodAutoscaler = defineKind(
+  "autoscaling/v2",
+  "HorizontalPodAutoscaler",
+  "horizontalpodautoscalers",
+  horizontalPodAutoscaler,
+);
 
 const containerState = fields({
   running: opaque,
@@ -98,7 +94,7 @@ const pod = object({
   }).optional(),
 });
 export type Pod = z.infer<typeof pod>;
-export const Pod: Kind<Pod> = { apiVersion: "v1", kind: "Pod", plural: "pods", schema: pod };
+export const Pod = defineKind("v1", "Pod", "pods", pod);
 
 const port = { name: text, port: integer, protocol: text, appProtocol: text };
 const servicePort = fields({ ...port, targetPort: integerOrText });
@@ -116,12 +112,7 @@ const coreService = object({
   }),
 });
 export type CoreService = z.infer<typeof coreService>;
-export const CoreService: Kind<CoreService> = {
-  apiVersion: "v1",
-  kind: "Service",
-  plural: "services",
-  schema: coreService,
-};
+export const CoreService = defineKind("v1", "Service", "services", coreService);
 
 const addresses = z.array(object({ ip: text }));
 const subset = fields({ addresses, notReadyAddresses: addresses, ports: z.array(fields(port)) });
@@ -129,21 +120,11 @@ export type EndpointSubset = z.infer<typeof subset>;
 
 const endpoints = object({ ...resourceFields, subsets: z.array(subset).optional() });
 export type Endpoints = z.infer<typeof endpoints>;
-export const Endpoints: Kind<Endpoints> = {
-  apiVersion: "v1",
-  kind: "Endpoints",
-  plural: "endpoints",
-  schema: endpoints,
-};
+export const Endpoints = defineKind("v1", "Endpoints", "endpoints", endpoints);
 
 const configMap = object({ ...resourceFields, data: stringMap.optional() });
 export type ConfigMap = z.infer<typeof configMap>;
-export const ConfigMap: Kind<ConfigMap> = {
-  apiVersion: "v1",
-  kind: "ConfigMap",
-  plural: "configmaps",
-  schema: configMap,
-};
+export const ConfigMap = defineKind("v1", "ConfigMap", "configmaps", configMap);
 
 const event = object({
   ...resourceFields,
@@ -159,7 +140,7 @@ const event = object({
   }).shape,
 });
 export type Event = z.infer<typeof event>;
-export const Event: Kind<Event> = { apiVersion: "v1", kind: "Event", plural: "events", schema: event };
+export const Event = defineKind("v1", "Event", "events", event);
 
 export const Namespace: Kind = {
   apiVersion: "v1",
@@ -170,17 +151,7 @@ export const Namespace: Kind = {
 };
 
 const secret = object({ ...resourceFields, data: stringMap.optional() });
-export const Secret: Kind<z.infer<typeof secret>> = {
-  apiVersion: "v1",
-  kind: "Secret",
-  plural: "secrets",
-  schema: secret,
-};
+export const Secret = defineKind("v1", "Secret", "secrets", secret);
 
 const serviceAccount = object({ ...resourceFields, imagePullSecrets: z.array(fields({ name: text })).optional() });
-export const ServiceAccount: Kind<z.infer<typeof serviceAccount>> = {
-  apiVersion: "v1",
-  kind: "ServiceAccount",
-  plural: "serviceaccounts",
-  schema: serviceAccount,
-};
+export const ServiceAccount = defineKind("v1", "ServiceAccount", "serviceaccounts", serviceAccount);

@@ -1,4 +1,5 @@
-import type { ZodError } from "zod";
+import type { ZodError, ZodType } from "zod";
+import { UserError } from "../util/errors.ts";
 import { LIMITS } from "../util/limits.ts";
 
 /** Something wrong with an object, and the fields concerned. */
@@ -37,6 +38,13 @@ export function fieldPath(steps: readonly PropertyKey[]): string {
 
 export function schemaProblems({ issues }: ZodError): Problem[] {
   return issues.map(({ path, message }) => problem(fieldPath(path) || "body", message));
+}
+
+/** Throws, with `preface` before the fields that are at fault. */
+export function parseAs<T>(schema: ZodType<T>, value: unknown, preface = "", Failure = UserError): T {
+  const { data, error } = schema.safeParse(value);
+  if (error) throw new Failure(preface + describeProblems(schemaProblems(error)));
+  return data;
 }
 
 /** The same problems, with their paths inside the field `prefix`, which Knative may know by another name. */

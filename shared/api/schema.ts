@@ -74,6 +74,15 @@ export interface Kind<T extends Resource = Resource> {
   schema: z.ZodType<T>;
 }
 
+export function defineKind<T extends Resource>(
+  apiVersion: string,
+  kind: string,
+  plural: string,
+  schema: z.ZodType<T>,
+): Kind<T> {
+  return { apiVersion, kind, plural, schema };
+}
+
 export function groupOf({ apiVersion }: { apiVersion: string }): string {
   return apiVersion.includes("/") ? (apiVersion.split("/")[0] ?? "") : "";
 }

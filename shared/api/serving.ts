@@ -1,10 +1,10 @@
 import { z } from "zod";
 import { podSpec } from "./pod.ts";
 import {
+  defineKind,
   fields,
   flag,
   integer,
-  type Kind,
   object,
   resourceFields,
   statusFields,
@@ -55,7 +55,7 @@ const service = object({
   status: fields({ ...statusFields, ...latestRevisions, ...routing }).optional(),
 }).describe("An application: a Configuration and a Route, managed as one.");
 export type Service = z.infer<typeof service>;
-export const Service: Kind<Service> = { apiVersion, kind: "Service", plural: "services", schema: service };
+export const Service = defineKind(apiVersion, "Service", "services", service);
 
 const configuration = object({
   ...resourceFields,
@@ -63,12 +63,7 @@ const configuration = object({
   status: fields({ ...statusFields, ...latestRevisions }).optional(),
 }).describe("A history of Revisions, one for each generation of its template.");
 export type Configuration = z.infer<typeof configuration>;
-export const Configuration: Kind<Configuration> = {
-  apiVersion,
-  kind: "Configuration",
-  plural: "configurations",
-  schema: configuration,
-};
+export const Configuration = defineKind(apiVersion, "Configuration", "configurations", configuration);
 
 const revision = object({
   ...resourceFields,
@@ -83,7 +78,7 @@ const revision = object({
   }).optional(),
 }).describe("One unchangeable version of an application's code and settings.");
 export type Revision = z.infer<typeof revision>;
-export const Revision: Kind<Revision> = { apiVersion, kind: "Revision", plural: "revisions", schema: revision };
+export const Revision = defineKind(apiVersion, "Revision", "revisions", revision);
 
 const route = object({
   ...resourceFields,
@@ -91,4 +86,4 @@ const route = object({
   status: fields({ ...statusFields, ...routing }).optional(),
 }).describe("Host names, and the Revisions that answer on them.");
 export type Route = z.infer<typeof route>;
-export const Route: Kind<Route> = { apiVersion, kind: "Route", plural: "routes", schema: route };
+export const Route = defineKind(apiVersion, "Route", "routes", route);

@@ -1,6 +1,6 @@
 import { z } from "zod";
 import type { Permission } from "../api/permissions.ts";
-import { describeProblem, describeProblems, type Problem, problem, schemaProblems } from "../api/problems.ts";
+import { describeProblem, describeProblems, type Problem, parseAs, problem } from "../api/problems.ts";
 import { type Kind, resource } from "../api/schema.ts";
 import type { KnapSettings } from "../config/knap.ts";
 import { type Profile, standalone } from "../config/profile.ts";
@@ -59,8 +59,7 @@ export async function answerReview(
   body: unknown,
   profile: Profile = standalone,
 ): Promise<object> {
-  const { data, error } = review.safeParse(body);
-  if (error) throw new UnusableMessage(`not an AdmissionReview: ${describeProblems(schemaProblems(error))}`);
+  const data = parseAs(review, body, "not an AdmissionReview: ", UnusableMessage);
   const {
     problems = [],
     warnings = [],

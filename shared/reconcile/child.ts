@@ -1,5 +1,6 @@
 import { failed, type Verdict, waiting } from "../api/conditions.ts";
 import { ANNOTATION, controllerOf, isControlledBy } from "../api/metadata.ts";
+import type { Reason } from "../api/reasons.ts";
 import { type Kind, type Resource, resourceName } from "../api/schema.ts";
 import { IF_RESTORED, looksRestored, RESTORED } from "../serving/restore.ts";
 import { ApiError, messageOf } from "../util/errors.ts";
@@ -22,7 +23,7 @@ export interface ChildRules<T extends Resource> {
   /** The owner's condition that reports trouble with this child. */
   condition: string;
   /** That condition's reason when a write is refused, in place of CreationFailed or UpdateFailed. */
-  refusalReason?: string;
+  refusalReason?: Reason;
   /** The labels and annotations mirror the owner's, so any others are removed. */
   exactMetadata?: boolean;
   /** A label or annotation that the owner no longer wants stays on the child. */

@@ -2,6 +2,7 @@ import { Conditions, conditionOf, isObserved, isReady, READY, type Verdict, wait
 import type { ReconcilerName } from "../api/kinds.ts";
 import { KIND_TABLE } from "../api/kinds.ts";
 import { may, type Permission } from "../api/permissions.ts";
+import { hasReason } from "../api/reasons.ts";
 import type { Kind, KnativeResource } from "../api/schema.ts";
 import { resourceName } from "../api/schema.ts";
 import { ApiError, messageOf } from "../util/errors.ts";
@@ -166,7 +167,7 @@ async function reportFailure(
   if (error instanceof ChildError) {
     show(error.condition, error.verdict);
     if (error.write) await pass.warnOnce(object, error.write.reason, error.message);
-    else if (error.verdict.reason === "NotOwned" && conditionOf(object, error.condition)?.message !== error.message)
+    else if (hasReason(error.verdict, "NotOwned") && conditionOf(object, error.condition)?.message !== error.message)
       await pass.warnOnce(object, "InternalError", error.message);
     return;
   }

@@ -5,7 +5,7 @@ import { freePort } from "../../infra/cli/commands/sandbox/control-plane.ts";
 import { findExecutable, pathDirectories } from "../../infra/cli/commands/sandbox/executables.ts";
 import type { Search } from "../../infra/cli/commands/sandbox/programs.ts";
 import { Workspace } from "../../infra/cli/commands/sandbox/workspace.ts";
-import { poll } from "../../infra/platform/poll.ts";
+import { poll } from "../../infra/platform/waiting.ts";
 import { describeIfFound } from "../support/programs.ts";
 
 export interface Emulator {

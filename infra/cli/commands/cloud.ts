@@ -15,7 +15,7 @@ import { adminKubeconfig, attachment, detachment } from "../../install/cloud/att
 import { terraformTables } from "../../install/cloud/tables.ts";
 import { detach as detachCluster } from "../../install/uninstall.ts";
 import { KubernetesClient } from "../../kubernetes/client.ts";
-import { type KubeconfigOptions, loadKubeconfig } from "../../kubernetes/kubeconfig.ts";
+import { connect, type KubeconfigOptions } from "../../kubernetes/kubeconfig.ts";
 import { kubeconfigText } from "../../kubernetes/login.ts";
 import { readJsonVariable } from "../../platform/json-variable.ts";
 import { printOutcome, printStranded } from "../../platform/terminal.ts";
@@ -68,7 +68,7 @@ export function tables(): void {
 }
 
 export async function auditConfig(options: KubeconfigOptions & { server?: string }): Promise<void> {
-  const client = new KubernetesClient(loadKubeconfig(options));
+  const client = connect(options);
   const { token, "tls.crt": caData } = (await client.get(Secret, SYSTEM_NAMESPACE, AUDIT_SECRET))?.data ?? {};
   const address = (await client.get(CoreService, SYSTEM_NAMESPACE, AGENT_NAME))?.spec.clusterIP;
   const server = options.server ?? (address && `https://${address.includes(":") ? `[${address}]` : address}`);

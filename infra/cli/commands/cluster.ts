@@ -19,8 +19,8 @@ import {
 import { requirePermissions } from "../../install/preflight.ts";
 import { planHandback, planTakeover, type Step } from "../../install/takeover.ts";
 import { attached, uninstall as uninstallParts } from "../../install/uninstall.ts";
-import { KubernetesClient } from "../../kubernetes/client.ts";
-import { type KubeconfigOptions, loadKubeconfig } from "../../kubernetes/kubeconfig.ts";
+import type { KubernetesClient } from "../../kubernetes/client.ts";
+import { connect, type KubeconfigOptions } from "../../kubernetes/kubeconfig.ts";
 import { createLog } from "../../platform/log.ts";
 import { printOutcome, printStranded } from "../../platform/terminal.ts";
 import { HttpImageRegistry } from "../../registry/registry.ts";
@@ -64,7 +64,7 @@ export async function install(options: ClusterOptions & Switches & AgentOptions)
   const profile = profileNamed(options.profile);
   if (options.agent && profile.dataPlane === "knative")
     throw new UserError(`The profile ${profile.name} uses Knative's activator and autoscaler, and needs no --agent.`);
-  const client = new KubernetesClient(loadKubeconfig(options));
+  const client = connect(options);
   const mirrored = options.helperImage ? undefined : await mirroredHelperImage(client, options.agentImage);
   await installWith(client, { helperImage: mirrored, ...options }, printOutcome);
   if (mirrored) console.log(`Pods will take their helper from ${mirrored}. Name another image with --helper-image.`);
@@ -109,7 +109,7 @@ async function installWith(
 }
 
 export async function takeover(options: KubeconfigOptions & Switches & { dryRun?: boolean }): Promise<void> {
-  const client = new KubernetesClient(loadKubeconfig(options));
+  const client = connect(options);
   const steps = await planTakeover(client, {
     admitted: catalog.admission.kinds,
     install: () => installWith(client, options, () => {}),
@@ -122,7 +122,7 @@ export async function takeover(options: KubeconfigOptions & Switches & { dryRun?
 }
 
 export async function handback(options: KubeconfigOptions & { dryRun?: boolean }): Promise<void> {
-  const steps = await planHandback(new KubernetesClient(loadKubeconfig(options)));
+  const steps = await planHandback(connect(options));
   await carryOut(
     steps,
     options,
@@ -139,7 +139,7 @@ async function carryOut(steps: Step[], { dryRun }: { dryRun?: boolean }, conclus
 }
 
 export async function uninstall(options: KubeconfigOptions & { deleteApplications?: boolean }): Promise<void> {
-  const client = new KubernetesClient(loadKubeconfig(options));
+  const client = connect(options);
   printStranded(await uninstallParts(client, options.deleteApplications ?? false, printOutcome));
   console.log(`Uninstalled from ${client.connection.server}.`);
 }
@@ -163,7 +163,7 @@ export async function run(options: RunOptions, signal: AbortSignal): Promise<voi
   if (unknown) throw new UserError(`There is no function "${unknown}". Choose from: ${names.join(", ")}.`);
 
   const [profile, cluster] = [profileNamed(options.profile), checkedClusterName(options.cluster)];
-  const api = new KubernetesClient(loadKubeconfig(options));
+  const api = connect(options);
   const runner = await startRunner({
     ...catalog,
     api,

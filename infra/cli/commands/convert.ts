@@ -2,7 +2,6 @@ import { fieldPath } from "../../../shared/api/problems.ts";
 import { convert } from "../../../shared/serving/conversion/convert.ts";
 import { jsonText, yamlText } from "../../../shared/serving/conversion/print.ts";
 import type { Fields } from "../../../shared/serving/conversion/verbatim.ts";
-import { UserError } from "../../../shared/util/errors.ts";
 import { printable } from "../../platform/terminal.ts";
 import { readSources, type SourceDocument } from "../manifests/sources.ts";
 
@@ -35,12 +34,7 @@ export async function convertFiles({
   filename,
   output,
 }: ConvertOptions): Promise<{ output?: string; messages: string[] }> {
-  if (filename.filter((file) => file === "-").length > 1)
-    throw new UserError("Standard input can be read only once. Give - once.");
-  const outcomes: Outcome[] = [];
-  for (const file of filename) {
-    for (const source of await readSources(file)) outcomes.push(convertDocument(source, output));
-  }
+  const outcomes = (await readSources(filename)).map((source) => convertDocument(source, output));
   const messages = outcomes.flatMap(({ messages }) => messages);
   const refusals = messages.filter(({ refusal }) => refusal);
   if (refusals.length > 0) return { messages: refusals.map(({ text }) => text) };

@@ -3,8 +3,7 @@ import { keyText } from "../../../shared/events/keys.ts";
 import { UserError } from "../../../shared/util/errors.ts";
 import { GoogleLetters } from "../../google/dead-letter-store.ts";
 import { agentIsTerraforms } from "../../install/agent.ts";
-import { KubernetesClient } from "../../kubernetes/client.ts";
-import { type KubeconfigOptions, loadKubeconfig } from "../../kubernetes/kubeconfig.ts";
+import { connect, type KubeconfigOptions } from "../../kubernetes/kubeconfig.ts";
 import { printable } from "../../platform/terminal.ts";
 import { ClusterLetters } from "../../runtime/dead-letters/cluster-store.ts";
 import {
@@ -101,7 +100,7 @@ async function withLetters(
 
 async function openStore(options: Options): Promise<LetterStore> {
   if (options.subscription !== undefined) return new GoogleLetters(options.subscription, { note });
-  const api = new KubernetesClient(loadKubeconfig(options));
+  const api = connect(options);
   // Only a hint, so credentials that may read no other ConfigMap do without it.
   if (await agentIsTerraforms(api).catch(() => false))
     note("These are the agent's letters. For those of the functions in Google Cloud, give --subscription.");

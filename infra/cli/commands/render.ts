@@ -4,7 +4,7 @@ import { printable } from "../../platform/terminal.ts";
 import { EXIT, type Format } from "../conventions.ts";
 import { formatData } from "../data.ts";
 import { type FileOptions, readInputs } from "../manifests/inputs.ts";
-import { InvalidManifest } from "../manifests/manifests.ts";
+import { InvalidManifest } from "../manifests/reader.ts";
 import { passCounter } from "../shadow/progress.ts";
 import { type Rendering, render } from "../shadow/render.ts";
 

@@ -9,15 +9,8 @@ import type { Path } from "../../../shared/serving/conversion/source-field.ts";
 import { messageOf, UserError } from "../../../shared/util/errors.ts";
 import { isRecord, omitKeys, unlessEmpty, withoutNulls } from "../../../shared/util/json.ts";
 import { DEFINED_KINDS } from "../../install/crds.ts";
-import {
-  deployable,
-  deployablesIn,
-  type FoundObject,
-  InvalidManifest,
-  type ManifestEntry,
-  readYaml,
-} from "./manifests.ts";
-import { offsetOf } from "./sources.ts";
+import { deployable, deployablesIn, type FoundObject, type ManifestEntry } from "./manifests.ts";
+import { InvalidManifest, nameOf, orInvalid, readDocuments, type YamlDocument } from "./reader.ts";
 
 const EXTENSIONS = [".yaml", ".yml", ".json"];
 
@@ -37,15 +30,11 @@ export interface Input {
 }
 
 export async function readInputs({ filename, recursive = false }: FileOptions): Promise<Input[]> {
-  if (filename.filter((name) => name === "-").length > 1)
-    throw new UserError("Standard input can be read only once. Give - once.");
-  const inputs: Input[][] = [];
-  for (const name of filename) for (const file of await filesAt(name, recursive)) inputs.push(await inputsIn(file));
-  if (inputs.flat().length === 0) {
-    const names = filename.map((name) => (name === "-" ? "standard input" : name)).join(", ");
-    throw new InvalidManifest(`There is no object in ${names}. Give a file with a Knative Service.`);
-  }
-  return inputs.flat();
+  const files = await Promise.all(filename.map((name) => filesAt(name, recursive)));
+  const inputs = await readDocuments(files.flat(), inputsIn);
+  if (inputs.length > 0) return inputs;
+  const names = filename.map(nameOf).join(", ");
+  throw new InvalidManifest(`There is no object in ${names}. Give a file with a Knative Service.`);
 }
 
 async function filesAt(name: string, recursive: boolean): Promise<string[]> {
@@ -72,19 +61,14 @@ async function filesUnder(folder: string, recursive: boolean): Promise<string[]>
   return files.flat();
 }
 
-async function inputsIn(file: string): Promise<Input[]> {
-  const { documents, placeOf } = await readYaml(file);
-  return documents.flatMap((document) => {
-    const placeOfPath = (path: Path): string => placeOf(offsetOf(document, path));
-    const found = orInvalid(placeOfPath([]), () => deployablesIn(document));
-    return found.map(({ path, object }) =>
-      inputOf(object, (...fields) => {
-        const paths = fields.map((field) => stepsTo(field, object));
-        const nearest = paths.find(({ exact }) => exact) ?? paths[0];
-        return placeOfPath([...path, ...(nearest?.steps ?? [])]);
-      }),
-    );
-  });
+function inputsIn({ document, placeOf }: YamlDocument): Input[] {
+  return deployablesIn(document).map(({ path, object }) =>
+    inputOf(object, (...fields) => {
+      const paths = fields.map((field) => stepsTo(field, object));
+      const nearest = paths.find(({ exact }) => exact) ?? paths[0];
+      return placeOf([...path, ...(nearest?.steps ?? [])]);
+    }),
+  );
 }
 
 function inputOf(written: FoundObject["object"], placeOf: Input["placeOf"]): Input {
@@ -110,14 +94,6 @@ function isForeign(object: FoundObject["object"]): boolean {
   const isSetting =
     isKind(ConfigMap, object) && isRecord(object.metadata) && String(object.metadata.name).startsWith("config-");
   return !isSetting && DEFINED_KINDS.every((kind) => groupOf(kind) !== groupOf(object));
-}
-
-function orInvalid<T>(place: string, read: () => T): T {
-  try {
-    return read();
-  } catch (error) {
-    throw new InvalidManifest(`${place}: ${messageOf(error)}.`);
-  }
 }
 
 /** Follows a path such as `spec.containers[0].image` as far as it leads. Keys may have dots, so the value decides. */

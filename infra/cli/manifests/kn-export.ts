@@ -1,7 +1,7 @@
 // What `kn service export` writes by default: a Service, and the older Revisions that its traffic names.
 import { z } from "zod";
 import { ANNOTATION, LABEL } from "../../../shared/api/metadata.ts";
-import { describeProblems, schemaProblems } from "../../../shared/api/problems.ts";
+import { parseAs } from "../../../shared/api/problems.ts";
 import { objectMeta } from "../../../shared/api/schema.ts";
 import { Service } from "../../../shared/api/serving.ts";
 import { omitKeys, sameJson, unlessEmpty, withoutNulls } from "../../../shared/util/json.ts";
@@ -22,9 +22,7 @@ export function isExport({ apiVersion, kind }: FoundObject["object"]): boolean {
 
 /** The Service once for each Revision and then as it is, since only a Service can make its Revisions. */
 export function replayOf({ path, object }: FoundObject): FoundObject[] {
-  const { data, error } = exported.safeParse(withoutNulls(object));
-  if (error) throw new Error(`this export from kn cannot be read: ${describeProblems(schemaProblems(error))}`);
-  const { service, revisions } = data.spec;
+  const { service, revisions } = parseAs(exported, withoutNulls(object), "this export from kn cannot be read: ").spec;
   const latest = { ...service, apiVersion: Service.apiVersion, kind: Service.kind };
   const older = revisions.map(({ metadata, spec }, index) => {
     const [labels, annotations] = [metadata.labels, metadata.annotations].map((keys) =>

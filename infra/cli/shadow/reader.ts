@@ -1,6 +1,5 @@
 import { type Kind, resourceName } from "../../../shared/api/schema.ts";
 import { ApiError, messageOf, UserError } from "../../../shared/util/errors.ts";
-import { discoverKind } from "../../install/preflight.ts";
 import type { KubernetesClient } from "../../kubernetes/client.ts";
 import type { ReadOnlyApi } from "./cluster.ts";
 
@@ -12,7 +11,7 @@ export function readerOf(client: KubernetesClient): ReadOnlyApi {
       // A crash would exit with 1, which stands for a difference.
       if (!(error instanceof ApiError)) throw new UserError(messageOf(error));
       if (error.code !== 403) throw error;
-      if (!(await discoverKind(client, kind.apiVersion, kind.kind)))
+      if (!(await client.discoverKind(kind.apiVersion, kind.kind)))
         throw new ApiError(
           404,
           "ResourceMissing",

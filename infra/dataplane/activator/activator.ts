@@ -1,6 +1,5 @@
 import { setMaxListeners } from "node:events";
 import http from "node:http";
-import { setTimeout as sleep } from "node:timers/promises";
 import type { Key } from "../../../shared/events/keys.ts";
 import type { ClusterApi } from "../../../shared/ports/cluster.ts";
 import type { Meter } from "../../../shared/serving/scaling/meter.ts";
@@ -8,6 +7,7 @@ import { messageOf, UserError } from "../../../shared/util/errors.ts";
 import type { Log } from "../../../shared/util/log.ts";
 import type { Watchable } from "../../kubernetes/watchable.ts";
 import { listen } from "../../platform/http/json-server.ts";
+import { pause } from "../../platform/waiting.ts";
 import { depart } from "./departure.ts";
 import { Dispatcher, type Room } from "./dispatcher.ts";
 import { revisionNamed } from "./facts.ts";
@@ -199,7 +199,7 @@ export class Activator {
   async #tick(): Promise<void> {
     const { signal } = this.#stopping;
     for (let last = performance.now(); !signal.aborted; ) {
-      await sleep(TICK_MS, undefined, { signal }).catch(() => {});
+      await pause(TICK_MS, signal);
       await this.#fleet.exchange();
       const now = performance.now();
       const samples = this.#fleet.tally.take(now - last);

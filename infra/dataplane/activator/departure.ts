@@ -3,7 +3,7 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { Endpoints } from "../../../shared/api/kubernetes.ts";
 import { LABEL } from "../../../shared/api/metadata.ts";
 import type { ClusterApi } from "../../../shared/ports/cluster.ts";
-import { poll } from "../../platform/poll.ts";
+import { poll } from "../../platform/waiting.ts";
 import { idOf, type Member } from "./members.ts";
 import type { Roster } from "./roster.ts";
 

@@ -1,6 +1,5 @@
 import { setMaxListeners } from "node:events";
-import { setTimeout as sleep } from "node:timers/promises";
-import { conditionOf, satisfied, type Verdict, waiting } from "../../../shared/api/conditions.ts";
+import { conditionOf, satisfied, type Verdict } from "../../../shared/api/conditions.ts";
 import { Gateway } from "../../../shared/api/gateway.ts";
 import {
   type GatewayAddress,
@@ -22,6 +21,7 @@ import { withoutNulls } from "../../../shared/util/json.ts";
 import type { Log } from "../../../shared/util/log.ts";
 import { Reflector } from "../../kubernetes/reflector.ts";
 import type { Watchable } from "../../kubernetes/watchable.ts";
+import { pause } from "../../platform/waiting.ts";
 import { type GatewayPod, podsAt, titleOf } from "./addresses.ts";
 import { type ProbeRequest, probePod } from "./request.ts";
 
@@ -95,13 +95,13 @@ export class Prober {
         reported = messageOf(error);
       }
       const pauseMs = Math.min(20 + (performance.now() - began) / 10, LONGEST_PAUSE_MS);
-      await sleep(pauseMs, undefined, { signal }).catch(() => {});
+      await pause(pauseMs, signal);
     }
   }
 
   /** `passed` holds the probes that need no repeat, and whether each got through. */
   async #probe(ingress: Ingress, probe: GatewayProbe, passed: Map<string, boolean>): Promise<Verdict> {
-    const unserved = (cause: string): Verdict => waiting(PROBING.reason, `${PROBING.message} ${cause}.`);
+    const unserved = (cause: string): Verdict => ({ ...PROBING, message: `${PROBING.message} ${cause}.` });
     for (const { side, hosts, paths } of sitesOf(ingress)) {
       const requests = paths.filter(isProbed).map(({ path, headers = {} }): ProbeRequest => {
         const matched = Object.entries(headers).map(([name, { exact = "" }]) => [name, exact]);

@@ -2,8 +2,7 @@ import { podAutoscaler } from "../../../functions/pod-autoscaler/reconciler.ts";
 import { serverlessService } from "../../../functions/serverless-service/reconciler.ts";
 import { defineSweep } from "../../../functions/sweep/function.ts";
 import { messageOf } from "../../../shared/util/errors.ts";
-import { KubernetesClient } from "../../kubernetes/client.ts";
-import { loadKubeconfig } from "../../kubernetes/kubeconfig.ts";
+import { connect } from "../../kubernetes/kubeconfig.ts";
 import { readJsonVariable } from "../../platform/json-variable.ts";
 import { createLog } from "../../platform/log.ts";
 import { runAgent } from "./agent.ts";
@@ -16,7 +15,7 @@ try {
   const settings = readJsonVariable("KNAP_AGENT", agentSettings);
   const parts = {
     settings,
-    api: new KubernetesClient(loadKubeconfig()),
+    api: connect(),
     functions: { "pod-autoscaler": podAutoscaler, "serverless-service": serverlessService, sweep: defineSweep({}) },
     ip: process.env.KNAP_POD_IP,
     log: createLog(undefined, settings.project).child({ cluster: settings.cluster }),

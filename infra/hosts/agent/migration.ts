@@ -1,5 +1,3 @@
-// Routes that an earlier release stored lack their Revisions' UIDs until the route function has passed over them.
-import { setTimeout as sleep } from "node:timers/promises";
 import { isObserved } from "../../../shared/api/conditions.ts";
 import { Ingress, REVISION_HEADER, REVISION_UID_HEADER, splitsIn } from "../../../shared/api/internal.ts";
 import { controllerOf } from "../../../shared/api/metadata.ts";
@@ -8,7 +6,7 @@ import { Revision, Route } from "../../../shared/api/serving.ts";
 import type { ClusterApi } from "../../../shared/ports/cluster.ts";
 import type { Log } from "../../../shared/util/log.ts";
 import { GATEWAY_LAG_MS } from "../../dataplane/activator/departure.ts";
-import { poll } from "../../platform/poll.ts";
+import { pause, poll } from "../../platform/waiting.ts";
 
 /** An activator would refuse such a route's requests, so it does not join while there is one. */
 export async function untilRoutesAreMigrated(api: ClusterApi, log: Log, signal?: AbortSignal): Promise<void> {
@@ -21,7 +19,7 @@ export async function untilRoutesAreMigrated(api: ClusterApi, log: Log, signal?:
     for (const name of waiting ?? []) seen.add(name);
     return waiting?.length === 0 || signal?.aborted;
   });
-  if (seen.size > 0) await sleep(GATEWAY_LAG_MS, undefined, { signal }).catch(() => {});
+  if (seen.size > 0) await pause(GATEWAY_LAG_MS, signal);
 }
 
 /** One that was `seen` before also counts until its new Ingress has been passed on to the gateway. */

@@ -1,7 +1,6 @@
 import { GoogleApi } from "../../google/api.ts";
 import { GoogleQueue } from "../../google/queue.ts";
-import { KubernetesClient } from "../../kubernetes/client.ts";
-import { loadKubeconfig } from "../../kubernetes/kubeconfig.ts";
+import { connect } from "../../kubernetes/kubeconfig.ts";
 import type { Handler } from "../../platform/http/handler.ts";
 import { readJsonVariable } from "../../platform/json-variable.ts";
 import { createLog } from "../../platform/log.ts";
@@ -36,7 +35,7 @@ function inGoogleCloud({ functions, admission, audit }: Catalog): FunctionHost {
 function besideKnapRun({ functions, admission }: Catalog): FunctionHost {
   const name = checkedClusterName(process.env.KNAP_CLUSTER || "default");
   const profile = profileNamed(process.env.KNAP_PROFILE || "standalone");
-  const api = new KubernetesClient(loadKubeconfig());
+  const api = connect();
   return {
     clusters: new Map([[name, { api, profile, registry: new HttpImageRegistry() }]]),
     functions,

@@ -8,7 +8,7 @@ import { UserError } from "../../../shared/util/errors.ts";
 import { profileNamed } from "../../hosts/environment.ts";
 import { authorityOf, type ClusterEntry } from "../../kubernetes/kubeconfig-entries.ts";
 import { kubeconfigText } from "../../kubernetes/login.ts";
-import { poll } from "../../platform/poll.ts";
+import { poll } from "../../platform/waiting.ts";
 import { type Catalog, permissionsByFunction } from "../../runtime/catalog.ts";
 import type { Manifest } from "../kinds.ts";
 import { accountManifests, roleManifests } from "../rbac.ts";

@@ -7,6 +7,8 @@ interface Call {
   method: "GET" | "POST";
   headers: Record<string, string>;
   body?: string;
+  /** In place of the public authorities. */
+  ca?: string;
   /** Default 8 s. */
   deadlineMs?: number;
 }
@@ -15,11 +17,11 @@ interface Call {
 export type Exchange = (url: string, call: Call) => Promise<{ status: number; text: string }>;
 
 /** Not fetch, whose first call loads and compiles a second HTTP stack. Node's own agents keep connections alive. */
-export const exchange: Exchange = async (url, { method, headers, body, deadlineMs = 8000 }) => {
+export const exchange: Exchange = async (url, { body, deadlineMs = 8000, ...options }) => {
   const signal = AbortSignal.timeout(deadlineMs);
   try {
     const response = await new Promise<IncomingMessage>((resolve, reject) => {
-      const request = (url.startsWith("http:") ? http : https).request(url, { method, headers, signal }, resolve);
+      const request = (url.startsWith("http:") ? http : https).request(url, { ...options, signal }, resolve);
       request.on("error", reject).end(body);
     });
     let text = "";

@@ -1,5 +1,5 @@
 import type { ClusterApi } from "../../../shared/ports/cluster.ts";
-import { poll } from "../../platform/poll.ts";
+import { poll } from "../../platform/waiting.ts";
 import type { Letter, LetterStore, Receipt } from "./letter.ts";
 import { changeLetters, readLetters } from "./record.ts";
 

@@ -1,7 +1,7 @@
 import { randomUUID } from "node:crypto";
 import { createReadStream } from "node:fs";
 import { createInterface } from "node:readline";
-import { poll } from "../../../infra/platform/poll.ts";
+import { poll } from "../../../infra/platform/waiting.ts";
 import { ConfigMap } from "../../../shared/api/kubernetes.ts";
 import type { ClusterApi } from "../../../shared/ports/cluster.ts";
 

@@ -1,5 +1,5 @@
 import PQueue from "p-queue";
-import { poll } from "../../../infra/platform/poll.ts";
+import { poll } from "../../../infra/platform/waiting.ts";
 import { conditionOf, isReady } from "../../../shared/api/conditions.ts";
 import { Deployment } from "../../../shared/api/kubernetes.ts";
 import { Service } from "../../../shared/api/serving.ts";

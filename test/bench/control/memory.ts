@@ -6,7 +6,7 @@ import PQueue from "p-queue";
 // The bundler takes the compiled code around it.
 import { agentBundle } from "../../../dist/infra/cloud/bundle.js";
 import { nodeFlags } from "../../../infra/install/agent.ts";
-import { poll } from "../../../infra/platform/poll.ts";
+import { poll } from "../../../infra/platform/waiting.ts";
 import { Pod, Secret } from "../../../shared/api/kubernetes.ts";
 import { dropIn } from "../../../shared/config/profile.ts";
 import { startNode } from "../../support/node-process.ts";

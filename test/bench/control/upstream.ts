@@ -5,7 +5,7 @@ import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { freePort } from "../../../infra/cli/commands/sandbox/control-plane.ts";
 import { type RunningProgram, Workspace } from "../../../infra/cli/commands/sandbox/workspace.ts";
-import { poll } from "../../../infra/platform/poll.ts";
+import { poll } from "../../../infra/platform/waiting.ts";
 import { SYSTEM_NAMESPACE } from "../../../shared/api/names.ts";
 import { Service } from "../../../shared/api/serving.ts";
 import { manifestsIn } from "../upstream-manifests.ts";

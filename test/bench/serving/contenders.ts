@@ -1,5 +1,5 @@
 import { join } from "node:path";
-import { poll } from "../../../infra/platform/poll.ts";
+import { poll } from "../../../infra/platform/waiting.ts";
 import { AGENT_PODS, agentsRolledOut, installKnap, runKnap } from "../../e2e/knap.ts";
 import type { NodeCluster } from "../../e2e/node-cluster.ts";
 import { BASE_MANIFESTS, manifestsIn } from "../upstream-manifests.ts";

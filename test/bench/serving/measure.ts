@@ -1,5 +1,5 @@
 import { setTimeout as sleep } from "node:timers/promises";
-import { poll } from "../../../infra/platform/poll.ts";
+import { poll } from "../../../infra/platform/waiting.ts";
 import { type NodeCluster, type NodePrograms, startNodeCluster } from "../../e2e/node-cluster.ts";
 import { report } from "../../support/programs.ts";
 import { inTurn, median, percentile } from "../figures.ts";

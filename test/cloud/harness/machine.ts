@@ -3,7 +3,7 @@ import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { fileURLToPath } from "node:url";
 import { Workspace } from "../../../infra/cli/commands/sandbox/workspace.ts";
-import { poll } from "../../../infra/platform/poll.ts";
+import { poll } from "../../../infra/platform/waiting.ts";
 import { parseJson } from "../../../shared/util/text/json.ts";
 
 const GUARD = fileURLToPath(new URL("loopback-only.cjs", import.meta.url));

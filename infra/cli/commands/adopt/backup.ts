@@ -1,5 +1,5 @@
 import { LABEL } from "../../../../shared/api/metadata.ts";
-import { describeProblems, schemaProblems } from "../../../../shared/api/problems.ts";
+import { parseAs } from "../../../../shared/api/problems.ts";
 import { isKind, type Kind, type Resource } from "../../../../shared/api/schema.ts";
 import { Configuration, Revision } from "../../../../shared/api/serving.ts";
 import { UserError } from "../../../../shared/util/errors.ts";
@@ -46,9 +46,5 @@ function isFrom(namespace: string | undefined, { metadata }: Resource): boolean 
 function parsed<T extends Resource>(kind: Kind<T>, objects: Exported[]): T[] {
   return objects
     .filter((object) => isKind(kind, object))
-    .map((object) => {
-      const { data, error } = kind.schema.safeParse(withoutNulls(object));
-      if (!error) return data;
-      throw new UserError(`A ${kind.kind} in the backup cannot be read: ${describeProblems(schemaProblems(error))}`);
-    });
+    .map((object) => parseAs(kind.schema, withoutNulls(object), `A ${kind.kind} in the backup cannot be read: `));
 }

@@ -1,11 +1,11 @@
 import { buildConfiguration, buildRoute } from "../../../../functions/service/children.ts";
 import type { ClusterApi } from "../../../../shared/ports/cluster.ts";
-import { messageOf, UserError } from "../../../../shared/util/errors.ts";
-import { KubernetesClient } from "../../../kubernetes/client.ts";
-import { type KubeconfigOptions, loadKubeconfig } from "../../../kubernetes/kubeconfig.ts";
+import { UserError } from "../../../../shared/util/errors.ts";
+import { connect, type KubeconfigOptions } from "../../../kubernetes/kubeconfig.ts";
 import { printable, printOutcome } from "../../../platform/terminal.ts";
 import { isExport } from "../../manifests/kn-export.ts";
-import { type FoundObject, objectsIn, readYaml } from "../../manifests/manifests.ts";
+import { objectsIn } from "../../manifests/manifests.ts";
+import { readDocuments } from "../../manifests/reader.ts";
 import { type Adoption, adopt } from "./adopt.ts";
 import { Backup } from "./backup.ts";
 import type { RepairReporter } from "./repairs.ts";
@@ -23,15 +23,11 @@ export async function adoptCommand(names: string[], options: AdoptOptions): Prom
   const backup = filename && (await readBackup(filename));
   backup?.requireFit(namespace);
   let changes = 0;
-  await adoptIn(
-    new KubernetesClient(loadKubeconfig(options)),
-    { namespace, names, backup, dryRun },
-    (outcome, what) => {
-      if (outcome === "warning") return console.error(`knap: warning: ${printable(what)}`);
-      changes++;
-      printOutcome(outcome, printable(what));
-    },
-  );
+  await adoptIn(connect(options), { namespace, names, backup, dryRun }, (outcome, what) => {
+    if (outcome === "warning") return console.error(`knap: warning: ${printable(what)}`);
+    changes++;
+    printOutcome(outcome, printable(what));
+  });
   if (changes === 0) console.log("There is nothing to adopt.");
   else if (dryRun) console.log("That was a dry run. Nothing was changed.");
 }
@@ -41,19 +37,11 @@ export function adoptIn(api: ClusterApi, adoption: Adoption, report: RepairRepor
 }
 
 async function readBackup(files: string[]): Promise<Backup> {
-  const found: FoundObject[][] = [];
-  for (const file of files) {
-    const { name, documents } = await readYaml(file);
-    try {
-      found.push(documents.flatMap((document) => [...objectsIn(document.toJS())]));
-    } catch (error) {
-      throw new UserError(`${name}: ${messageOf(error)}.`);
-    }
-  }
-  if (found.flat().some(({ object }) => isExport(object))) {
+  const found = await readDocuments(files, ({ document }) => [...objectsIn(document.toJS())]);
+  if (found.some(({ object }) => isExport(object))) {
     throw new UserError(
       "An export from kn has no image digests. Restore it with `kn service import`, or give -f the output of `kubectl get ksvc,configuration,revision -o yaml`.",
     );
   }
-  return new Backup(found.flat().map(({ object }) => object));
+  return new Backup(found.map(({ object }) => object));
 }

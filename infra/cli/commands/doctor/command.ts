@@ -1,10 +1,9 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { catalog } from "../../../../functions/catalog.ts";
 import { GoogleLetters } from "../../../google/dead-letter-store.ts";
-import { deniedPermissions, discoverKind } from "../../../install/preflight.ts";
+import { deniedPermissions } from "../../../install/preflight.ts";
 import { tryInvalidRoute } from "../../../install/webhooks.ts";
-import { KubernetesClient } from "../../../kubernetes/client.ts";
-import { type KubeconfigOptions, loadKubeconfig } from "../../../kubernetes/kubeconfig.ts";
+import { connect, type KubeconfigOptions } from "../../../kubernetes/kubeconfig.ts";
 import { type Colour, paintFor, printable } from "../../../platform/terminal.ts";
 import { EXIT, type Format } from "../../conventions.ts";
 import { formatData } from "../../data.ts";
@@ -29,14 +28,14 @@ const COLOURS: Record<Finding["status"], Colour> = {
 export async function doctorCommand(options: Options, signal: AbortSignal): Promise<void> {
   const note = (line: string): void => console.error(printable(line));
   const letters = options.subscription === undefined ? undefined : new GoogleLetters(options.subscription, { note });
-  const api = new KubernetesClient(loadKubeconfig(options));
+  const api = connect(options);
   // A cluster that cannot be reached is one failure, not one for each check.
   await api.connection.call({ path: "/api" });
   note(`Checking ${api.connection.server}...`);
   const examination = await examine({
     api,
     catalog,
-    serves: async ({ apiVersion, kind }) => (await discoverKind(api, apiVersion, kind)) !== undefined,
+    serves: async ({ apiVersion, kind }) => (await api.discoverKind(apiVersion, kind)) !== undefined,
     deniedPermissions: (permissions, user) => deniedPermissions(api, permissions, user),
     tryInvalidRoute: () => tryInvalidRoute(api),
     cloudLetters: letters && (() => letters.read().finally(() => letters.close())),

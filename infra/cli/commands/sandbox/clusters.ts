@@ -1,6 +1,6 @@
 // The two clusters that the sandbox can run on, each with knap running in it.
 import { ConfigMap, Namespace } from "../../../../shared/api/kubernetes.ts";
-import { describeProblems, schemaProblems } from "../../../../shared/api/problems.ts";
+import { parseAs } from "../../../../shared/api/problems.ts";
 import { isKind, type Kind, type Resource } from "../../../../shared/api/schema.ts";
 import { outsideAgent, standalone } from "../../../../shared/config/profile.ts";
 import { TRIGGERS } from "../../../../shared/events/triggers.ts";
@@ -19,7 +19,6 @@ import { startHost } from "../../../hosts/host.ts";
 import { installActivatorService } from "../../../install/activator.ts";
 import { install, installManifest, untilEstablished } from "../../../install/install.ts";
 import { type AnyResource, CustomResourceDefinition, kindNamed } from "../../../install/kinds.ts";
-import { discoverKind } from "../../../install/preflight.ts";
 import { KubernetesClient, pathOf } from "../../../kubernetes/client.ts";
 import { loadKubeconfig } from "../../../kubernetes/kubeconfig.ts";
 import type { Catalog } from "../../../runtime/catalog.ts";
@@ -90,7 +89,7 @@ export async function startRealCluster(
     request,
     kubeconfig,
     crashed,
-    kindOf: (apiVersion, kind) => discoverKind(api, apiVersion, kind),
+    kindOf: (apiVersion, kind) => api.discoverKind(apiVersion, kind),
     async submit(kind, body) {
       const { namespace, name, resourceVersion } = body.metadata;
       const path = pathOf(kind, namespace, resourceVersion ? [name] : [], { fieldValidation: "Strict" });
@@ -130,8 +129,7 @@ export async function startMemoryCluster({ catalog, log, defer }: SandboxParts):
       return apiVersion.includes("knative.dev/") ? undefined : kindNamed(apiVersion, kind, `${kind.toLowerCase()}s`);
     },
     submit(kind, object) {
-      const { error } = kind.schema.safeParse(object);
-      if (error) throw new UserError(describeProblems(schemaProblems(error)));
+      parseAs(kind.schema, object);
       return object.metadata.resourceVersion ? api.update(kind, object) : api.create(kind, object);
     },
   };

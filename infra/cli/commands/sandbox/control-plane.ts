@@ -1,10 +1,11 @@
 import { once } from "node:events";
 import { existsSync } from "node:fs";
-import { get } from "node:https";
 import { type AddressInfo, createServer } from "node:net";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
+import { exchange } from "../../../platform/http/client.ts";
+import { unlessAborted } from "../../../platform/waiting.ts";
 import { type AdminCredentials, files, writeKubeconfig, writeServerFiles } from "./control-plane-files.ts";
 import { apiServerFlags, controllerManagerFlags, etcdFlags } from "./control-plane-flags.ts";
 import type { Programs } from "./programs.ts";
@@ -110,16 +111,8 @@ class Supervisor {
 
   /** Waits for the work, but rejects as soon as the start is abandoned or a program crashes. */
   unlessInterrupted(work: Promise<void> | undefined): Promise<void> {
-    const signal = this.#signal;
-    return new Promise((resolve, reject) => {
-      const abort = (): void => reject(signal?.reason);
-      if (signal?.aborted) abort();
-      signal?.addEventListener("abort", abort);
-      const crash = this.crashed.then((cause) => Promise.reject(new Error(cause)));
-      void Promise.race([crash, work])
-        .then(resolve, reject)
-        .finally(() => signal?.removeEventListener("abort", abort));
-    });
+    const crash = this.crashed.then((cause) => Promise.reject(new Error(cause)));
+    return unlessAborted(Promise.race([crash, work]), this.#signal);
   }
 
   stop(): Promise<void> {
@@ -165,14 +158,9 @@ export async function freePort(): Promise<number> {
   return port;
 }
 
-function answers(url: string, admin: AdminCredentials): Promise<boolean> {
-  const options = {
-    ca: admin.certificateAuthority,
-    headers: { authorization: `Bearer ${admin.token}` },
-    agent: false,
-    signal: AbortSignal.timeout(5000),
-  };
-  return new Promise((resolve) => {
-    get(url, options, (response) => resolve(response.resume().statusCode === 200)).on("error", () => resolve(false));
-  });
+async function answers(url: string, { certificateAuthority: ca, token }: AdminCredentials): Promise<boolean> {
+  const answer = await exchange(url, { method: "GET", headers: { authorization: `Bearer ${token}` }, ca }).catch(
+    () => {},
+  );
+  return answer?.status === 200;
 }
