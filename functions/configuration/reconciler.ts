@@ -1,6 +1,7 @@
 import { failed, READY } from "../../shared/api/conditions.ts";
 import { createdAt, isControlledBy, LABEL } from "../../shared/api/metadata.ts";
 import { may } from "../../shared/api/permissions.ts";
+import type { Resource } from "../../shared/api/schema.ts";
 import { Configuration, Revision, Route, Service } from "../../shared/api/serving.ts";
 import {
   ChildError,
@@ -65,20 +66,18 @@ async function findRevisions(
 ): Promise<{ labelled: Revision[]; named: Revision | undefined }> {
   const { metadata, status } = configuration;
   const named = await api.get(Revision, metadata.namespace, revisionNameFor(configuration));
-  // A first generation has no other Revision of its own, and a list costs the API server the whole namespace.
-  const first = revisionNumber(configuration) === 1;
-  if (first && named && isControlledBy(named, configuration)) return { labelled: [named], named };
+  // A first generation has no other Revision of its own, which saves a list.
+  if (revisionNumber(configuration) === 1 && named && isControlledBy(named, configuration))
+    return { labelled: [named], named };
+  const unreadable = ({ metadata: { name } }: Resource): void => {
+    // Without the latest ready Revision, an older one would seem to be next in line.
+    if (name === status?.latestReadyRevisionName) throw new Error(`Revision "${name}" cannot be read.`);
+  };
   const labelled = await api.list(
     Revision,
     metadata.namespace,
     { [LABEL.configuration]: metadata.name },
-    {
-      cached: first && !status?.latestCreatedRevisionName,
-      unreadable({ metadata: { name } }) {
-        // Without the latest ready Revision, an older one would seem to be next in line.
-        if (name === status?.latestReadyRevisionName) throw new Error(`Revision "${name}" cannot be read.`);
-      },
-    },
+    { unreadable },
   );
   return { labelled, named };
 }

@@ -3,8 +3,8 @@ import { Secret, ServiceAccount } from "../../shared/api/kubernetes.ts";
 import type { Revision } from "../../shared/api/serving.ts";
 import type { ClusterApi } from "../../shared/ports/cluster.ts";
 import type { RegistryCredential } from "../../shared/ports/registry.ts";
+import { parseJson } from "../../shared/util/json.ts";
 import { canonicalRegistry } from "../../shared/util/text/image.ts";
-import { parseJson } from "../../shared/util/text/json.ts";
 
 const entries = z.record(
   z.string(),

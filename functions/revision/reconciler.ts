@@ -19,19 +19,11 @@ import { routingState } from "../../shared/serving/revisions.ts";
 import { reportActivation } from "./activation.ts";
 import { nextDoubling } from "./back-off.ts";
 import { buildOutcome } from "./build.ts";
-import {
-  autoscalerRules,
-  buildAutoscaler,
-  buildDeployment,
-  deploymentName,
-  deploymentRules,
-  podSelector,
-} from "./children.ts";
+import { autoscalerRules, buildAutoscaler, buildDeployment, deploymentName, deploymentRules } from "./children.ts";
 import { demandFor } from "./demand.ts";
-import { diagnose } from "./diagnosis.ts";
+import { diagnose, FIRST_LOOK_MS } from "./diagnosis.ts";
 import { hasDigests, resolveDigests } from "./digests.ts";
 import { observe, podsHaveFailed } from "./phase.ts";
-import { FIRST_LOOK_MS } from "./pod-events.ts";
 import { PodProgress } from "./progress.ts";
 import { planRetry } from "./retries.ts";
 import { autoscalerTrouble, reportHealth } from "./status.ts";
@@ -107,7 +99,7 @@ async function keepPods(
   const ownAutoscaler = liveAutoscaler && isControlledBy(liveAutoscaler, revision) ? liveAutoscaler : undefined;
   const progress = new PodProgress(revision, deployment, ownAutoscaler, pass.now());
   // The pods are asked before the autoscaler is told anything, since it may take them away.
-  const diagnosis = progress.lacksPods ? await diagnose(pass, deployment, await podsOf(pass, revision)) : {};
+  const diagnosis = progress.lacksPods ? await diagnose(pass, revision, deployment) : {};
   const observed = await observe(pass, revision, conditions, { progress, diagnosis }, ownAutoscaler);
 
   const desiredAutoscaler = buildAutoscaler(revision, demandFor(revision, observed), settings, ownAutoscaler);
@@ -127,10 +119,6 @@ async function keepPods(
   if (starting || progress.retrying) pass.wakeAt(progress.deadline);
   // Asked for before there is a pod to look at, so that a healthy start sets this one timer and no other.
   if (starting && pass.now() < progress.began + FIRST_LOOK_MS) pass.wakeAt(progress.began + FIRST_LOOK_MS);
-}
-
-function podsOf({ api }: Pass, revision: Revision): Promise<Pod[]> {
-  return api.list(Pod, revision.metadata.namespace, podSelector(revision), { unreadable() {} });
 }
 
 /** Waits for the build, and pins the images in the status. Gives whether this pass may go on to the Deployment. */

@@ -8,8 +8,7 @@ import type { Pass } from "../../shared/reconcile/pass.ts";
 import type { Draft } from "../../shared/reconcile/reconciler.ts";
 import { routingState, routingStateSince } from "../../shared/serving/revisions.ts";
 import { doubled } from "../../shared/util/back-off.ts";
-import { omitKeys, unlessEmpty } from "../../shared/util/json.ts";
-import { parseJson } from "../../shared/util/text/json.ts";
+import { omitKeys, parseJson, unlessEmpty } from "../../shared/util/json.ts";
 import type { PodProgress } from "./progress.ts";
 import type { Succession } from "./succession.ts";
 

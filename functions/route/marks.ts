@@ -37,7 +37,7 @@ export async function findSpare(pass: Pass, route: Route): Promise<{ marked: Res
   const configurations = await configurationsWithin(pass, route);
   const [own] = homeOf(route) ? configurations : [];
   const followed = own && route.spec?.traffic?.some(({ configurationName }) => configurationName === own.metadata.name);
-  // It has one Revision, which the Route uses. That saves a list, which costs the API server the whole namespace.
+  // It has one Revision, which the Route uses. That saves a list.
   if (followed && revisionNumber(own) === 1) return { marked: [], known: own };
   return { marked: await findMarked(pass, route, configurations) };
 }

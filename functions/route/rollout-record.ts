@@ -1,8 +1,9 @@
 // The state of a Route's rollouts, kept on its Ingress in Knative's format, so that either can carry on the other's.
+
 import { z } from "zod";
 import type { Ingress } from "../../shared/api/internal.ts";
 import { ANNOTATION } from "../../shared/api/metadata.ts";
-import { parseJson } from "../../shared/util/text/json.ts";
+import { parseJson } from "../../shared/util/json.ts";
 
 const percent = z.int().min(0).max(100);
 const nanoseconds = z.number().min(0).optional();

@@ -45,7 +45,7 @@ export const serverlessService = defineReconciler({
     // The public Endpoints are read before their sources, so that a slow pass cannot put old addresses over newer ones.
     const [deployment, labelled, publicService, published] = await Promise.all([
       pass.api.get(Deployment, namespace, sks.spec?.objectRef?.name || name),
-      pass.api.list(CoreService, namespace, roleLabels(sks, "Private"), { cached: true }),
+      pass.api.list(CoreService, namespace, roleLabels(sks, "Private")),
       pass.api.get(CoreService, namespace, name),
       pass.api.get(Endpoints, namespace, name),
     ]);

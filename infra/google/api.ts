@@ -2,7 +2,7 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { z } from "zod";
 import { retryDelayMs } from "../../shared/events/retry.ts";
 import { messageOf, UserError } from "../../shared/util/errors.ts";
-import { parseJson } from "../../shared/util/text/json.ts";
+import { parseJson } from "../../shared/util/json.ts";
 import { type Exchange, exchange } from "../platform/http/client.ts";
 import { isDeployedFunction, libraryTokens, metadataTokens, type TokenSource } from "./credentials.ts";
 

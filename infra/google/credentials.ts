@@ -1,6 +1,6 @@
 import type { GoogleAuth } from "google-auth-library";
 import { z } from "zod";
-import { parseJson } from "../../shared/util/text/json.ts";
+import { parseJson } from "../../shared/util/json.ts";
 import type { Exchange } from "../platform/http/client.ts";
 
 /** Without the second scope, GKE knows an account by its number instead of its e-mail address. */

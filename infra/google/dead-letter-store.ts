@@ -2,8 +2,8 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { z } from "zod";
 import { deadLetter } from "../../shared/events/queue.ts";
 import { UserError } from "../../shared/util/errors.ts";
+import { parseJson } from "../../shared/util/json.ts";
 import { isTooDeep } from "../../shared/util/limits.ts";
-import { parseJson } from "../../shared/util/text/json.ts";
 import {
   afresh,
   type Letter,

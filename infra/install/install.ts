@@ -42,13 +42,13 @@ export type InstallReporter = (outcome: Outcome, what: string) => void;
 /** Puts the CRDs, the ConfigMaps and an account with the permissions that config-knap calls for in a cluster. Safe to repeat. */
 export async function install(
   api: ClusterApi,
-  rightsFor: (switches: KnapSettings) => readonly Permission[],
+  permissionsFor: (switches: KnapSettings) => readonly Permission[],
   report: InstallReporter,
   config?: ConfigData,
 ): Promise<void> {
   await installManifests(api, baseParts(config), report);
   await setEntries(api, config ?? {}, report);
-  await installManifests(api, accountManifests(ACCOUNT, rightsFor((await liveSettings(api)).knap)), report);
+  await installManifests(api, accountManifests(ACCOUNT, permissionsFor((await liveSettings(api)).knap)), report);
 }
 
 /** These were asked for by name, so they are set even in a ConfigMap that someone else made. */

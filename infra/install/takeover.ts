@@ -1,4 +1,5 @@
 // Moving a cluster between Knative's controller and webhook, and knap. Neither way touches an application's object.
+
 import { z } from "zod";
 import { conditionOf } from "../../shared/api/conditions.ts";
 import { ConfigMap, Deployment, Pod } from "../../shared/api/kubernetes.ts";
@@ -13,7 +14,7 @@ import { buildReferenceIn } from "../../shared/serving/builds.ts";
 import { KNATIVE_CONTROLLER } from "../../shared/serving/knative-controller.ts";
 import { revisionNumber } from "../../shared/serving/restore.ts";
 import { ApiError, UserError } from "../../shared/util/errors.ts";
-import { parseJson } from "../../shared/util/text/json.ts";
+import { parseJson } from "../../shared/util/json.ts";
 import { poll } from "../platform/waiting.ts";
 import { liveSettings, requireServableSettings } from "./compatibility.ts";
 import { installManifest, titleOf } from "./install.ts";

@@ -4,8 +4,7 @@ import { parseAs } from "../../shared/api/problems.ts";
 import { defineKind, type Kind, type Resource, resource, resourceName } from "../../shared/api/schema.ts";
 import type { ClusterApi, ListOptions } from "../../shared/ports/cluster.ts";
 import { ApiError } from "../../shared/util/errors.ts";
-import { definedEntries, isRecord, type StringMap, withoutNulls } from "../../shared/util/json.ts";
-import { parseJson } from "../../shared/util/text/json.ts";
+import { definedEntries, isRecord, parseJson, type StringMap, withoutNulls } from "../../shared/util/json.ts";
 import { Connection, type KubeconfigSource } from "./connection.ts";
 import { refusal } from "./failures.ts";
 import { SharedReads } from "./shared-reads.ts";
@@ -68,13 +67,9 @@ export class KubernetesClient implements ClusterApi, Watchable {
     kind: Kind<T>,
     namespace: string | undefined,
     labels: StringMap = {},
-    { fields = {}, cached, unreadable }: ListOptions = {},
+    { fields = {}, unreadable }: ListOptions = {},
   ): Promise<T[]> {
-    const selectors = {
-      labelSelector: selectorText(labels),
-      fieldSelector: selectorText(fields),
-      resourceVersion: cached ? "0" : undefined,
-    };
+    const selectors = { labelSelector: selectorText(labels), fieldSelector: selectorText(fields) };
     const { items } = await this.#listPages(kind, namespace, selectors, "application/json", (item) => {
       try {
         return [parse(kind, item)];
@@ -184,11 +179,7 @@ export class KubernetesClient implements ClusterApi, Watchable {
   ): Promise<{ items: T[]; resourceVersion: string }> {
     const items: T[] = [];
     for (let token: string | undefined; ; ) {
-      const path = pathOf(kind, namespace, [], {
-        ...selectors,
-        limit: selectors.resourceVersion ? undefined : PAGE_SIZE,
-        continue: token,
-      });
+      const path = pathOf(kind, namespace, [], { ...selectors, limit: PAGE_SIZE, continue: token });
       const answer = readAs(page, "list", await this.connection.call({ path, headers: { accept } }));
       items.push(...(answer.items ?? []).map(read));
       token = answer.metadata.continue;

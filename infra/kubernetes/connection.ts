@@ -3,7 +3,7 @@ import https from "node:https";
 import { text } from "node:stream/consumers";
 import PQueue from "p-queue";
 import { ApiError, messageOf } from "../../shared/util/errors.ts";
-import { parseJson } from "../../shared/util/text/json.ts";
+import { parseJson } from "../../shared/util/json.ts";
 import { refusal, unreachable } from "./failures.ts";
 import type { Login } from "./login.ts";
 

@@ -1,7 +1,7 @@
 import type { z } from "zod";
 import { describeProblems, schemaProblems } from "../../shared/api/problems.ts";
 import { UserError } from "../../shared/util/errors.ts";
-import { parseJson } from "../../shared/util/text/json.ts";
+import { parseJson } from "../../shared/util/json.ts";
 
 /** The value of an environment variable that Terraform or the installer fills with JSON. */
 export function readJsonVariable<T>(name: string, schema: z.ZodType<T>): T {

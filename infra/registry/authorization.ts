@@ -1,6 +1,5 @@
 import { type RegistryCredential, RegistryError } from "../../shared/ports/registry.ts";
-import { isRecord } from "../../shared/util/json.ts";
-import { parseJson } from "../../shared/util/text/json.ts";
+import { isRecord, parseJson } from "../../shared/util/json.ts";
 import type { Challenge } from "./challenge.ts";
 import { type Answer, type Call, onwardUrl, type Transport, unexpected } from "./transport.ts";
 

@@ -1,7 +1,6 @@
 import { createHash } from "node:crypto";
 import { RegistryError } from "../../shared/ports/registry.ts";
-import { isRecord } from "../../shared/util/json.ts";
-import { parseJson } from "../../shared/util/text/json.ts";
+import { isRecord, parseJson } from "../../shared/util/json.ts";
 import { afterContact } from "./dial.ts";
 import { type Answer, type Call, type Transport, unexpected } from "./transport.ts";
 

@@ -1,7 +1,8 @@
 // A gateway accepts a route before it serves it. So the ingress function, which may run outside the cluster, asks for a
 // probe in the Ingress's status, and the leading agent sends it and writes the verdict there.
+
 import { z } from "zod";
-import { parseJson } from "../util/text/json.ts";
+import { parseJson } from "../util/json.ts";
 import { Conditions, conditionOf, isObserved, type Verdict, waiting } from "./conditions.ts";
 import { type Ingress, type IngressPath, REVISION_UID_HEADER } from "./internal.ts";
 

@@ -4,8 +4,7 @@ import { SYSTEM_NAMESPACE } from "../api/names.ts";
 import { describeProblems } from "../api/problems.ts";
 import { stringMap } from "../api/schema.ts";
 import type { ClusterApi } from "../ports/cluster.ts";
-import { canonicalJson, omitKeys, type StringMap, sameJson, unlessEmpty } from "../util/json.ts";
-import { parseJson } from "../util/text/json.ts";
+import { canonicalJson, omitKeys, parseJson, type StringMap, sameJson, unlessEmpty } from "../util/json.ts";
 import { CONFIG_MAP_NAMES, configProblems, parseSettings, type Settings } from "./settings.ts";
 
 /** The ConfigMap that holds the last good version of each `config-*` ConfigMap. */

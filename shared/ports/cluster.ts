@@ -4,11 +4,6 @@ import type { StringMap } from "../util/json.ts";
 export interface ListOptions {
   /** A field selector, such as `involvedObject.uid`. */
   fields?: StringMap;
-  /**
-   * The API server may answer from its cache, which can lag but spares it from reading the whole namespace. Only to
-   * find leftovers of a restore or of another controller, since no event brings a second look.
-   */
-  cached?: boolean;
   /** Is given each object that does not fit the kind's schema, which is then left out. Without it, the list fails. */
   unreadable?(object: Resource): void;
 }

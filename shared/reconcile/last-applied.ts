@@ -1,8 +1,7 @@
 import { z } from "zod";
 import { ANNOTATION } from "../api/metadata.ts";
 import type { Resource } from "../api/schema.ts";
-import { canonicalJson, omitKeys, type StringMap, shortHash, unlessEmpty } from "../util/json.ts";
-import { parseJson } from "../util/text/json.ts";
+import { canonicalJson, omitKeys, parseJson, type StringMap, shortHash, unlessEmpty } from "../util/json.ts";
 
 /** What a stateless function must remember about a child, kept on the child. */
 const applied = z.object({

@@ -1,7 +1,6 @@
 import { z } from "zod";
 import type { KnativeResource } from "../api/schema.ts";
-import { canonicalJson, unlessEmpty } from "../util/json.ts";
-import { parseJson } from "../util/text/json.ts";
+import { canonicalJson, parseJson, unlessEmpty } from "../util/json.ts";
 
 /** In an object's status, where it outlives a child that is deleted or loses its last-applied annotation. */
 export const WRITE_HISTORY = "knap.dev/writes";

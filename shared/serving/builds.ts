@@ -3,8 +3,7 @@ import { z } from "zod";
 import { isKind, type Kind, stringMap } from "../api/schema.ts";
 import type { AnyObject, KnapSettings } from "../config/knap.ts";
 import { messageOf } from "../util/errors.ts";
-import { type StringMap, shortHash } from "../util/json.ts";
-import { parseJson } from "../util/text/json.ts";
+import { parseJson, type StringMap, shortHash } from "../util/json.ts";
 import { parseEmbeddedYaml } from "../util/text/yaml.ts";
 
 export const BUILD = {

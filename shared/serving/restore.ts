@@ -1,9 +1,10 @@
 // How objects that came back from a backup are told from others. Only `knap adopt` gives them an owner.
+
 import { z } from "zod";
 import { ANNOTATION, controllerOf, isControlledBy, LABEL } from "../api/metadata.ts";
 import type { Resource } from "../api/schema.ts";
 import type { Configuration } from "../api/serving.ts";
-import { parseJson } from "../util/text/json.ts";
+import { parseJson } from "../util/json.ts";
 
 export const IF_RESTORED = "If it was restored from a backup, run `knap adopt`.";
 export const RESTORED = `has no owner. ${IF_RESTORED} Otherwise delete it.`;

@@ -6,6 +6,17 @@ export function isRecord(value: unknown): value is Record<string, unknown> {
   return typeof value === "object" && value !== null && !Array.isArray(value);
 }
 
+/** The value of a JSON text, or undefined if it is not one. */
+export function parseJson(text: string): unknown {
+  // The usual case of a missing annotation, for which an exception is too dear.
+  if (text === "") return undefined;
+  try {
+    return JSON.parse(text);
+  } catch {
+    return undefined;
+  }
+}
+
 /** JSON with sorted keys and without null or empty-list fields, which mean the same as no field. */
 export function canonicalJson(value: unknown): string {
   return JSON.stringify(canonicalCopy(value ?? null));

@@ -222,8 +222,7 @@ export class World {
     const { actor, verb, args } = call;
     if (verb === "get" || verb === "list") {
       actor.pass.lastRead.set(args[0], this.agenda.taken);
-      // No cache could lag further than one that has nothing.
-      const answer = args[3]?.cached ? [] : await this.cluster[verb](...args);
+      const answer = await this.cluster[verb](...args);
       if (args[0] !== ConfigMap) actor.pass.subject ??= answer;
       return answer;
     }

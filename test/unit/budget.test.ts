@@ -12,7 +12,7 @@ async function clusterWith(services: number, setting: Setting = "drop-in", profi
   const counted = (api, verb: string) => (kind, object, third, options) => {
     const read = verb === "get" || verb === "list";
     cost[read ? "reads" : "writes"]++;
-    if (verb === "list" && !options?.cached) cost.namespaceScans++;
+    if (verb === "list") cost.lists++;
     return api[verb](kind, object, third, options).catch((error) => {
       if (!read) cost.refused++;
       throw error;
@@ -26,7 +26,7 @@ async function clusterWith(services: number, setting: Setting = "drop-in", profi
   const world = new World(setting, 0, { ...KNAP, api: metered });
   const user = new User(world);
   const costOf = async (action: () => Promise<unknown>) => {
-    cost = { writes: 0, refused: 0, reads: 0, namespaceScans: 0, invocations: 0 };
+    cost = { writes: 0, refused: 0, reads: 0, lists: 0, invocations: 0 };
     // On a whole second, as timestamps are.
     world.agenda.now = Math.ceil(world.agenda.now / MINUTE) * MINUTE;
     await action();
@@ -41,14 +41,14 @@ async function clusterWith(services: number, setting: Setting = "drop-in", profi
 
 test.each([0, 8])("a new Service with a pod, and its update, beside %i others", async (others) => {
   const { deploy } = await clusterWith(others);
-  expect(await deploy("app", 1)).toEqual({ writes: 24, refused: 0, reads: 132, namespaceScans: 1, invocations: 26 });
-  expect(await deploy("app", 2)).toEqual({ writes: 29, refused: 0, reads: 204, namespaceScans: 14, invocations: 37 });
+  expect(await deploy("app", 1)).toEqual({ writes: 24, refused: 0, reads: 132, lists: 5, invocations: 26 });
+  expect(await deploy("app", 2)).toEqual({ writes: 29, refused: 0, reads: 204, lists: 19, invocations: 37 });
 });
 
 test.each([0, 8])("the same in standalone, beside %i others", async (others) => {
   const { deploy } = await clusterWith(others, "activator", standalone);
-  expect(await deploy("app", 1)).toEqual({ writes: 39, refused: 0, reads: 278, namespaceScans: 9, invocations: 51 });
-  expect(await deploy("app", 2)).toEqual({ writes: 41, refused: 0, reads: 328, namespaceScans: 24, invocations: 57 });
+  expect(await deploy("app", 1)).toEqual({ writes: 39, refused: 0, reads: 278, lists: 15, invocations: 51 });
+  expect(await deploy("app", 2)).toEqual({ writes: 41, refused: 0, reads: 328, lists: 29, invocations: 57 });
 });
 
 test.each([1, 8])("a sweep of %i Services at rest", async (services) => {
@@ -57,15 +57,15 @@ test.each([1, 8])("a sweep of %i Services at rest", async (services) => {
     writes: 0,
     refused: 0,
     reads: 28,
-    namespaceScans: 13,
+    lists: 13,
     invocations: 2,
   });
 });
 
 // Only knap's own autoscaler can be given a load here.
 test.each([
-  ["drop-in", dropIn, { writes: 7, refused: 0, reads: 95, namespaceScans: 0, invocations: 19 }],
-  ["standalone", standalone, { writes: 16, refused: 0, reads: 171, namespaceScans: 2, invocations: 31 }],
+  ["drop-in", dropIn, { writes: 7, refused: 0, reads: 95, lists: 4, invocations: 19 }],
+  ["standalone", standalone, { writes: 16, refused: 0, reads: 171, lists: 6, invocations: 31 }],
 ])("a start from zero and the way back, in the functions of %s", async (_name, profile, expected) => {
   const { world, costOf } = await clusterWith(1, "activator", profile);
   const cycle = async () => {
@@ -78,6 +78,6 @@ test.each([
 
 test("an idle day", async () => {
   const { world, costOf } = await clusterWith(2);
-  const nothing = { writes: 0, refused: 0, reads: 0, namespaceScans: 0, invocations: 0 };
+  const nothing = { writes: 0, refused: 0, reads: 0, lists: 0, invocations: 0 };
   expect(await costOf(() => world.runFor(24 * 60 * MINUTE))).toEqual(nothing);
 });

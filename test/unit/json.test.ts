@@ -7,11 +7,11 @@ import {
   matchesLabels,
   omitKeys,
   ownField,
+  parseJson,
   sameJson,
   shortHash,
   unlessEmpty,
 } from "../../shared/util/json.ts";
-import { parseJson } from "../../shared/util/text/json.ts";
 
 test("canonical JSON sorts keys and drops what the API server treats as absent", () => {
   expect(canonicalJson({ z: [{ b: 0, a: "" }, null], n: null, l: [], e: {}, f: false })).toBe(

@@ -5,7 +5,7 @@ import { catalog } from "../../../functions/catalog.ts";
 import { CoreService, Secret } from "../../../shared/api/kubernetes.ts";
 import { SYSTEM_NAMESPACE } from "../../../shared/api/names.ts";
 import { ApiError, UserError } from "../../../shared/util/errors.ts";
-import { parseJson } from "../../../shared/util/text/json.ts";
+import { parseJson } from "../../../shared/util/json.ts";
 import { parseDuration } from "../../../shared/util/text/numbers.ts";
 import { GoogleApi } from "../../google/api.ts";
 import { AGENT_NAME } from "../../hosts/agent/settings.ts";

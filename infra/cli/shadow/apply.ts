@@ -6,8 +6,7 @@ import { describeProblem, type Problem, problem, schemaProblems } from "../../..
 import { groupOf, isKind, type Kind, type Resource, resource } from "../../../shared/api/schema.ts";
 import { CONFIG_MAP_NAMES } from "../../../shared/config/settings.ts";
 import { unknownFields } from "../../../shared/serving/validation/unknown-fields.ts";
-import { canonicalCopy, canonicalJson, isRecord, ownField, sameJson } from "../../../shared/util/json.ts";
-import { parseJson } from "../../../shared/util/text/json.ts";
+import { canonicalCopy, canonicalJson, isRecord, ownField, parseJson, sameJson } from "../../../shared/util/json.ts";
 import { DEFINED_KINDS } from "../../install/crds.ts";
 import type { Input } from "../manifests/inputs.ts";
 import type { Preview } from "./preview.ts";

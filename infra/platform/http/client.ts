@@ -1,7 +1,7 @@
 import http, { type IncomingMessage } from "node:http";
 import https from "node:https";
 import { messageOf } from "../../../shared/util/errors.ts";
-import { parseJson } from "../../../shared/util/text/json.ts";
+import { parseJson } from "../../../shared/util/json.ts";
 
 interface Call {
   method: "GET" | "POST";

@@ -2,8 +2,8 @@ import { once } from "node:events";
 import type { IncomingMessage, RequestListener } from "node:http";
 import type { Server } from "node:net";
 import { messageOf } from "../../../shared/util/errors.ts";
+import { parseJson } from "../../../shared/util/json.ts";
 import { sizeText } from "../../../shared/util/limits.ts";
-import { parseJson } from "../../../shared/util/text/json.ts";
 import type { Handler, HttpAnswer } from "./handler.ts";
 
 export interface JsonEndpoint {

@@ -5,8 +5,7 @@ import { SYSTEM_NAMESPACE } from "../../../shared/api/names.ts";
 import type { Permission } from "../../../shared/api/permissions.ts";
 import type { ClusterApi } from "../../../shared/ports/cluster.ts";
 import { ApiError, UserError } from "../../../shared/util/errors.ts";
-import { sameJson } from "../../../shared/util/json.ts";
-import { parseJson } from "../../../shared/util/text/json.ts";
+import { parseJson, sameJson } from "../../../shared/util/json.ts";
 
 export const DEAD_LETTERS_NAME = "knap-dead-letters";
 export const DEAD_LETTERS_METADATA = { namespace: SYSTEM_NAMESPACE, name: DEAD_LETTERS_NAME };

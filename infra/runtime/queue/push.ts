@@ -1,10 +1,11 @@
 // How a message travels over HTTP to a function that runs in a process of its own.
+
 import { z } from "zod";
 import type { Message } from "../../../shared/events/message.ts";
 import { type DeadLetter, type Delivery, deadLetter, delivery, type Queue } from "../../../shared/events/queue.ts";
+import { parseJson } from "../../../shared/util/json.ts";
 import { isTooDeep, LIMITS, sizeText, TOO_DEEP } from "../../../shared/util/limits.ts";
 import type { Log } from "../../../shared/util/log.ts";
-import { parseJson } from "../../../shared/util/text/json.ts";
 import { postJson } from "../../platform/http/client.ts";
 
 const envelope = z.object({ message: z.object({ data: z.string() }) });

@@ -1,7 +1,6 @@
 // What may stand between a template's braces: fields, literals, variables, calls and pipelines.
-import { ownField, type StringMap } from "../json.ts";
+import { ownField, parseJson, type StringMap } from "../json.ts";
 import { LIMITS, TOO_DEEP } from "../limits.ts";
-import { parseJson } from "./json.ts";
 
 export type TemplateValues = Record<string, string | StringMap | undefined>;
 type Value = string | number | boolean;

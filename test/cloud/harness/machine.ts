@@ -4,7 +4,7 @@ import { join } from "node:path";
 import { fileURLToPath } from "node:url";
 import { Workspace } from "../../../infra/cli/commands/sandbox/workspace.ts";
 import { poll } from "../../../infra/platform/waiting.ts";
-import { parseJson } from "../../../shared/util/text/json.ts";
+import { parseJson } from "../../../shared/util/json.ts";
 
 const GUARD = fileURLToPath(new URL("loopback-only.cjs", import.meta.url));
 

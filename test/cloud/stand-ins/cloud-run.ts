@@ -1,9 +1,10 @@
 // A STAND-IN for Cloud Run's front end: one function's URL, with TLS if asked. It checks no token.
+
 import http from "node:http";
 import https from "node:https";
 import { buffer } from "node:stream/consumers";
 import { listen } from "../../../infra/platform/http/json-server.ts";
-import { parseJson } from "../../../shared/util/text/json.ts";
+import { parseJson } from "../../../shared/util/json.ts";
 
 /**
  * Passes requests on to `socketPath`. In `requests`, one that the function has yet to answer has no status.

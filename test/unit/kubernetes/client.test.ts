@@ -129,9 +129,3 @@ test("a list sends its field selector, and passes over an unreadable object only
   expect(lines(requests)).toEqual([`GET ${ROUTES}?fieldSelector=metadata.namespace%3Dns&limit=100`]);
   await expect(client.list(Route, "ns")).rejects.toThrow("sent a Route that cannot be read: spec.traffic");
 });
-
-test("a cached list is asked for in one piece, at any version", async () => {
-  const { client, requests } = await answering(200, { metadata: {}, items: [] });
-  await client.list(Route, "ns", {}, { cached: true });
-  expect(lines(requests)).toEqual([`GET ${ROUTES}?resourceVersion=0`]);
-});

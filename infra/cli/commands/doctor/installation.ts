@@ -4,7 +4,7 @@ import { SYSTEM_NAMESPACE } from "../../../../shared/api/names.ts";
 import { dropIn, type Profile, standalone } from "../../../../shared/config/profile.ts";
 import type { ClusterApi } from "../../../../shared/ports/cluster.ts";
 import { UserError } from "../../../../shared/util/errors.ts";
-import { parseJson } from "../../../../shared/util/text/json.ts";
+import { parseJson } from "../../../../shared/util/json.ts";
 import { AGENT_NAME, type AgentSettings, agentSettings } from "../../../hosts/agent/settings.ts";
 import { profileNamed } from "../../../hosts/environment.ts";
 

@@ -126,7 +126,7 @@ export async function startMemoryCluster({ catalog, log, defer }: SandboxParts):
     async kindOf(apiVersion, kind) {
       const found = known.find((candidate) => isKind(candidate, { apiVersion, kind }));
       if (found) return found.apiVersion === apiVersion ? found : undefined;
-      return apiVersion.includes("knative.dev/") ? undefined : kindNamed(apiVersion, kind, `${kind.toLowerCase()}s`);
+      return apiVersion.includes("knative.dev/") ? undefined : kindNamed(apiVersion, kind);
     },
     submit(kind, object) {
       parseAs(kind.schema, object);

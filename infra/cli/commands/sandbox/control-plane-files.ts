@@ -2,6 +2,7 @@ import { generateKeyPairSync, randomBytes } from "node:crypto";
 import { writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { stringify } from "yaml";
+import { kubeconfigText } from "../../../kubernetes/login.ts";
 import { selfSignedCertificate } from "../../../platform/tls.ts";
 
 /** The files in a control plane's directory, which is also its programs' working directory. */
@@ -46,17 +47,8 @@ export async function writeServerFiles(directory: string): Promise<AdminCredenti
 }
 
 export function writeKubeconfig(directory: string, server: string, admin: AdminCredentials): void {
-  const name = "knap-sandbox";
-  const authority = Buffer.from(admin.certificateAuthority).toString("base64");
-  const kubeconfig = {
-    apiVersion: "v1",
-    kind: "Config",
-    clusters: [{ name, cluster: { server, "certificate-authority-data": authority } }],
-    users: [{ name: "admin", user: { token: admin.token } }],
-    contexts: [{ name, context: { cluster: name, user: "admin" } }],
-    "current-context": name,
-  };
-  write(directory, files.kubeconfig, stringify(kubeconfig, { lineWidth: 0 }));
+  const cluster = { server, "certificate-authority-data": Buffer.from(admin.certificateAuthority).toString("base64") };
+  write(directory, files.kubeconfig, kubeconfigText(cluster, { token: admin.token }));
 }
 
 function write(directory: string, name: string, content: string): void {
