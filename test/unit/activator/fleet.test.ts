@@ -171,6 +171,8 @@ async function churn(seed) {
 }
 
 test("however replicas' views and answers are delayed, no pod ever has more than its limit", async () => {
+  // Or a slow run would end the requests' rest, and those passed to a replica would count as a pod's.
+  vi.useFakeTimers({ toFake: ["setTimeout"] });
   let served = 0;
   for (let seed = 1; seed <= 60; seed++) {
     const outcome = await churn(seed);

@@ -38,6 +38,10 @@ const H2_PODS = [
   ({ send }, id) => send(RST_STREAM, 0, id, words(7)),
   ({ send }, id) => send(GOAWAY, 0, 0, words(Math.max(id - 2, 0), 0)),
   ({ send }, id) => send(GOAWAY, 0, 0, words(id, 2)),
+  ({ send }, id) => [
+    send(GOAWAY, 0, 0, words(id, 0)),
+    setTimeout(send, id % 40, HEADERS, END_HEADERS | END_STREAM, id, STATUS_200),
+  ],
   ({ send }, id) => send(HEADERS, 0, id, h2.OVERSIZED_FIELD),
   ({ send }, id) => send(DATA, 0, id, BULK),
   ({ socket }) => socket.resetAndDestroy(),
@@ -70,6 +74,7 @@ const H2_CLIENTS = [
   (send, id) => [send(HEADERS, END_HEADERS, id, POST), setTimeout(send, 20, RST_STREAM, 0, id, words(0))],
   (send, id) => [send(HEADERS, END_HEADERS, id, POST), setTimeout(send, 20, HEADERS, 0, id, h2.OVERSIZED_FIELD)],
   (send, id) => [send(HEADERS, END_HEADERS, id, POST), send(GOAWAY, 0, 0, words(0, 0))],
+  (send, id) => [send(HEADERS, END_HEADERS | END_STREAM, id, POST), send(GOAWAY, 0, 0, words(0, 2))],
 ];
 
 /** What a client does some moments later. Those that stay are left for the proxy to deal with. */

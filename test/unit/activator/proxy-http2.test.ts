@@ -1,7 +1,9 @@
 import { once } from "node:events";
-import { constants } from "node:http2";
+import http2, { constants } from "node:http2";
 import { expect, test } from "vitest";
-import { answer2, event, flood, http2Pod, ignore, rig, textOf, until } from "./proxy-rig.ts";
+import { closeOnlyWhenEmpty } from "../../../infra/dataplane/activator/proxy/http2-close.ts";
+import * as h2 from "./frames.ts";
+import { answer2, event, flood, http2Pod, ignore, rig, serve, textOf, until } from "./proxy-rig.ts";
 
 const { NGHTTP2_CANCEL, NGHTTP2_ENHANCE_YOUR_CALM, NGHTTP2_FLAG_END_STREAM, NGHTTP2_INTERNAL_ERROR } = constants;
 const GRPC = { ":method": "POST", "content-type": "application/grpc", te: "trailers" };
@@ -112,6 +114,45 @@ test("after GOAWAY a session finishes its streams and takes no more", async () =
   expect(target.sockets).toHaveLength(2);
   stream.end("done");
   expect(await answered).toMatchObject({ body: "done", code: 0 });
+});
+
+test("a client's GOAWAY lets its streams finish, and then ends the connection", async () => {
+  const target = await http2Pod((stream) => stream.respond());
+  const { proxy, freed } = await rig([target]);
+  const { socket, frames, send } = h2.frameClient(proxy.ports.h2c);
+  const request = (id) => send(h2.HEADERS, h2.END_HEADERS | h2.END_STREAM, id, h2.requestFields());
+  request(1);
+  const [stream] = await once(target.server, "stream");
+  send(h2.GOAWAY, 0, 0, h2.words(0, 0));
+  await until(() => expect(frames.map(({ type }) => type)).toContain(h2.GOAWAY));
+  stream.end("done");
+  await event(socket, "close");
+  expect(frames.filter(({ type }) => type === h2.DATA).map(({ payload }) => String(payload))).toContain("done");
+  await freed();
+});
+
+// Whether a write to freed memory ends the process is chance, so this looks at what leads Node to make it.
+test("a request that follows a client's GOAWAY in one packet never meets a closed session", async () => {
+  const server = http2.createServer();
+  const [closedAt, sockets] = [[], []];
+  server.prependListener("connection", (socket) => sockets.push(socket));
+  server.on("session", (session) => {
+    closeOnlyWhenEmpty(session, sockets[0]);
+    session.on("stream", (stream) => closedAt.push([stream.on("error", ignore).id, session.closed]));
+  });
+  const { socket, send } = h2.frameClient((await serve(server)).port);
+  socket.cork();
+  send(h2.HEADERS, h2.END_HEADERS | h2.END_STREAM, 1, h2.requestFields());
+  send(h2.GOAWAY, 0, 0, h2.words(0, 0));
+  send(h2.HEADERS, h2.END_HEADERS | h2.END_STREAM, 3, h2.requestFields());
+  socket.uncork();
+  await until(() =>
+    expect(closedAt).toEqual([
+      [1, false],
+      [3, false],
+    ]),
+  );
+  socket.destroy();
 });
 
 test("CONNECT is refused", async () => {

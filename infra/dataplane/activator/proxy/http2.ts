@@ -261,8 +261,15 @@ function stopUpload(client: ServerHttp2Stream): void {
   client.on("close", () => clearTimeout(timer));
 }
 
+/**
+ * Waits for an immediate, since a stream's events and their ticks run inside nghttp2's parser. A reset from there frees
+ * what the parser is using, and Node then crashes or loops for ever.
+ */
 function reset(stream: Http2Stream, code: number): void {
-  if (!stream.closed && !stream.destroyed) stream.close(code);
-  // This sends the reset at once. Left to itself, Node can lose it behind a pending write and then loop for ever.
-  stream.destroy();
+  if (stream.destroyed) return;
+  setImmediate(() => {
+    if (!stream.closed && !stream.destroyed) stream.close(code);
+    // This sends the reset at once. Left to itself, Node can lose it behind a pending write and then loop for ever.
+    stream.destroy();
+  });
 }

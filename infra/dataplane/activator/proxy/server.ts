@@ -17,6 +17,7 @@ import { type RawHeaders, RequestHead } from "./headers.ts";
 import { Http1Pool } from "./http1-pool.ts";
 import { http1Server } from "./http1-server.ts";
 import { Http2Exchange, replyHttp2 } from "./http2.ts";
+import { closeOnlyWhenEmpty } from "./http2-close.ts";
 import { Http2Pool } from "./http2-pool.ts";
 import { endWhenDead } from "./http2-watchdog.ts";
 import { CLIENT_IDLE_MS, HEAD_WITHIN_MS, HTTP2_CONNECTION_WINDOW, HTTP2_OPTIONS, TCP_OPTIONS } from "./limits.ts";
@@ -83,7 +84,6 @@ export async function startProxy({
         response.shouldKeepAlive = false;
       });
     }
-    // close() would do this too, but on a busy session it corrupts Node 20's heap.
     for (const session of sessions) if (!session.destroyed) session.goaway();
   };
   const close = (): void => {
@@ -120,6 +120,7 @@ function http2Server(gate: Gate, commons: Commons, pool: Http2Pool, unclaimed: U
     const socket = latest;
     session.setLocalWindowSize(HTTP2_CONNECTION_WINDOW);
     endWhenDead(session, socket);
+    closeOnlyWhenEmpty(session, socket);
     session.setTimeout(CLIENT_IDLE_MS, () => session.close());
     session.on("stream", (client: ServerHttp2Stream, headers: IncomingHttpHeaders, _: number, raw: RawHeaders = []) => {
       client.on("error", ignore);
