@@ -134,15 +134,8 @@ export function nodeFlags({ dataPlane }: Profile): string[] {
 function container({ cluster, profile, agent }: AgentPlan): V1Container {
   const { project, topic, watch, identity_provider, audit_webhook } = agent;
   const audit_directory = audit_webhook ? DIRECTORIES.audit : undefined;
-  const settings: z.input<typeof agentSettings> = {
-    version: 1,
-    cluster,
-    profile,
-    project,
-    topic,
-    watch,
-    audit_directory,
-  };
+  const relaying = { project, topic, watch, audit_directory };
+  const settings: z.input<typeof agentSettings> = { version: 1, cluster, profile, ...relaying };
   const environment = {
     KNAP_AGENT: JSON.stringify(settings),
     // The node's own Google account must never stand in for the agent's.

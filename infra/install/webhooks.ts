@@ -69,25 +69,15 @@ export function webhookManifests({ url, certificate, exempt = [], kinds }: Admis
   const isInternal = (kind: Kind): boolean => groupOf(kind).endsWith(".internal.knative.dev");
   // An internal object with an owner is a controller's, such as the autoscaler's, and requests may be waiting for it.
   const handMade = `(${notBeingDeleted}) && !has(object.metadata.ownerReferences)`;
+  const [internal, others] = [kinds.filter(isInternal), kinds.filter((kind) => !isInternal(kind))];
   const webhooksFor = (stage: Stage): V1ValidatingWebhook[] => [
-    webhook(
-      stage,
-      stage,
-      kinds.filter((kind) => !isInternal(kind)),
-      saysSomething,
-    ),
-    { ...webhook(`internal-${stage}`, stage, kinds.filter(isInternal), handMade), failurePolicy: "Ignore" },
+    webhook(stage, stage, others, saysSomething),
+    { ...webhook(`internal-${stage}`, stage, internal, handMade), failurePolicy: "Ignore" },
   ];
   const metadata = { name: WEBHOOKS_NAME };
   return [
-    {
-      kind: MutatingWebhooks,
-      object: { metadata, webhooks: webhooksFor("defaulting") },
-    },
-    {
-      kind: ValidatingWebhooks,
-      object: { metadata, webhooks: [...webhooksFor("validation"), settings] },
-    },
+    { kind: MutatingWebhooks, object: { metadata, webhooks: webhooksFor("defaulting") } },
+    { kind: ValidatingWebhooks, object: { metadata, webhooks: [...webhooksFor("validation"), settings] } },
   ];
 }
 

@@ -41,20 +41,16 @@ async function compare(options: DiffOptions, signal: AbortSignal): Promise<Compa
   const login = loadKubeconfig(options);
   const client = new KubernetesClient(login);
   const namespace = { demanded: options.namespace || undefined, fallback: login.namespace || "default" };
-  const onPass = passCounter(signal);
-  try {
-    return await diff(readerOf(client), {
-      catalog,
-      profile,
-      namespace,
-      allNamespaces,
-      inputs,
-      time: Date.now(),
-      onPass,
-    });
-  } finally {
-    client.connection.close();
-  }
+  const settings = {
+    catalog,
+    profile,
+    namespace,
+    allNamespaces,
+    inputs,
+    time: Date.now(),
+    onPass: passCounter(signal),
+  };
+  return diff(readerOf(client), settings).finally(() => client.connection.close());
 }
 
 export function diffText(changes: ObjectChange[], pods: PodChange[], paint: Paint): string {

@@ -24,14 +24,14 @@ export async function renderCommand(options: RenderOptions, signal: AbortSignal)
 }
 
 export async function renderFiles(options: RenderOptions, onPass?: () => void): Promise<Rendering> {
-  const profile = profileNamed(options.profile);
+  const settings = {
+    catalog,
+    profile: profileNamed(options.profile),
+    onPass,
+    namespace: options.namespace || undefined,
+  };
   try {
-    return await render(await readInputs(options), {
-      catalog,
-      profile,
-      onPass,
-      namespace: options.namespace || undefined,
-    });
+    return await render(await readInputs(options), settings);
   } catch (error) {
     if (!(error instanceof InvalidManifest)) throw error;
     return { objects: [], notes: [], refusals: [error.message] };

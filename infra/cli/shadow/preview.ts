@@ -4,6 +4,7 @@ import { Deployment } from "../../../shared/api/kubernetes.ts";
 import { ANNOTATION } from "../../../shared/api/metadata.ts";
 import { SYSTEM_NAMESPACE } from "../../../shared/api/names.ts";
 import { describeProblems } from "../../../shared/api/problems.ts";
+import { hasReason } from "../../../shared/api/reasons.ts";
 import { type Kind, type Resource, resourceName } from "../../../shared/api/schema.ts";
 import { Revision } from "../../../shared/api/serving.ts";
 import { type Profile, runs } from "../../../shared/config/profile.ts";
@@ -118,12 +119,8 @@ export class Preview {
     // Passes over memory alone would never let a signal in.
     await nextTurn();
     onPass?.();
-    const pass = new Pass(
-      { api: this.shadow, profile, meter: steadyLoad, timeless: true },
-      key.kind,
-      () => time,
-      this.#log,
-    );
+    const cluster = { api: this.shadow, profile, meter: steadyLoad, timeless: true };
+    const pass = new Pass(cluster, key.kind, () => time, this.#log);
     this.#failed.delete(keyText(key));
     try {
       if (!(await this.#waitsForRegistry(key))) await catalog.functions[key.kind].run(pass, key);
@@ -140,7 +137,7 @@ export class Preview {
   async #waitsForRegistry({ kind, namespace, name }: Key): Promise<boolean> {
     const revision = kind === "revision" ? await this.shadow.get(Revision, namespace, name) : undefined;
     return (
-      !revision?.status?.containerStatuses && conditionOf(revision, "ContainerHealthy")?.reason === "ContainerMissing"
+      !revision?.status?.containerStatuses && hasReason(conditionOf(revision, "ContainerHealthy"), "ContainerMissing")
     );
   }
 

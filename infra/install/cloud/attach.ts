@@ -51,23 +51,11 @@ export async function attach(attachment: Attachment, options: AttachOptions): Pr
   const { knap } = await liveSettings(client);
   const identities = identitiesFor(catalog, attachment, knap);
   await installManifests(client, identities.flatMap(({ parts }) => parts).map(attached), report);
-  const { cluster } = config;
-  for (const { kubeconfig } of identities) {
-    if (!kubeconfig) continue;
-    const server = ("server" in attachment.access && attachment.access.server) || cluster.server;
-    await storeSecret(
-      google,
-      kubeconfig.secret,
-      await kubeconfigFor(client, kubeconfig.account, { ...cluster, server }),
-    );
-  }
-
-  await registerAdmission(
-    client,
-    attachment,
-    identities.flatMap(({ usernames }) => usernames),
-    options,
-  );
+  const server = ("server" in attachment.access && attachment.access.server) || config.cluster.server;
+  for (const { account, secret } of identities.flatMap(({ kubeconfig }) => kubeconfig ?? []))
+    await storeSecret(google, secret, await kubeconfigFor(client, account, { ...config.cluster, server }));
+  const exempt = identities.flatMap(({ usernames }) => usernames);
+  await registerAdmission(client, attachment, exempt, options);
 
   // An API server holds the token and the certificate, so they are made only once.
   const lacksAuditSecret =
@@ -105,22 +93,15 @@ async function registerAdmission(
   client: KubernetesClient,
   { admission_url }: Attachment,
   exempt: string[],
-  options: AttachOptions,
+  { catalog, certificate, admissionWithinMs: withinMs }: AttachOptions,
 ): Promise<void> {
-  const endpoint = {
-    url: admission_url,
-    certificate: options.certificate,
-    exempt,
-    kinds: options.catalog.admission.kinds,
-  };
+  const endpoint = { url: admission_url, certificate, exempt, kinds: catalog.admission.kinds };
   const isFirstTime = !(await client.get(ValidatingWebhooks, undefined, WEBHOOKS_NAME));
   const advice =
     "Check that the API server may call the admission function, and see that function's log for whether it can reach the cluster.";
-  await registerWebhooks(client, endpoint, { withinMs: options.admissionWithinMs, advice }).catch(
-    async (error: unknown) => {
-      // A first attempt that fails must not leave the cluster refusing every Service.
-      if (isFirstTime) await unregisterWebhooks(client, endpoint);
-      throw error;
-    },
-  );
+  await registerWebhooks(client, endpoint, { withinMs, advice }).catch(async (error: unknown) => {
+    // A first attempt that fails must not leave the cluster refusing every Service.
+    if (isFirstTime) await unregisterWebhooks(client, endpoint);
+    throw error;
+  });
 }

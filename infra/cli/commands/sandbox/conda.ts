@@ -41,22 +41,19 @@ export async function installFromCondaForge(installation: Installation): Promise
   const staging = new Workspace(join(cache, stagingPrefix));
   try {
     const prefix = join(staging.directory, "environment");
-    const running = staging.start(
-      basename(installer),
-      [
-        installer,
-        "create",
-        "--yes",
-        "--prefix",
-        prefix,
-        "--override-channels",
-        "--channel",
-        "conda-forge",
-        ...packages,
-      ],
-      // A package cache of its own shows how far the download is, and shares no half-written file with another run.
-      { ...process.env, CONDA_PKGS_DIRS: join(staging.directory, "packages") },
-    );
+    const command = [
+      installer,
+      "create",
+      "--yes",
+      "--prefix",
+      prefix,
+      "--override-channels",
+      "--channel",
+      "conda-forge",
+    ];
+    // A package cache of its own shows how far the download is, and shares no half-written file with another run.
+    const env = { ...process.env, CONDA_PKGS_DIRS: join(staging.directory, "packages") };
+    const running = staging.start(basename(installer), [...command, ...packages], env);
     await followProgress(running, staging.directory, installation);
     const missing = missingFrom(prefix, programs);
     if (missing.length > 0) throw new Error(`the packages lack ${missing.join(", ")}`);
