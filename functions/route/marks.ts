@@ -112,11 +112,8 @@ export async function releaseUnused(
   if (copies.some((copy) => (currentReadiness(copy)?.status ?? "Unknown") === "Unknown")) return;
   const mapped = new Set(copies.flatMap((copy) => [...revisionsServedBy(copy)]));
   await pass.confirmUnchanged(Route, route);
-  await release(
-    pass,
-    route,
-    unused.filter(({ kind, metadata }) => kind !== Revision.kind || !mapped.has(metadata.name)),
-  );
+  const unmapped = unused.filter(({ kind, metadata }) => kind !== Revision.kind || !mapped.has(metadata.name));
+  await release(pass, route, unmapped);
 }
 
 /** Unmarks everything, for a Route that is being deleted. */
@@ -130,11 +127,8 @@ export async function releaseAll(pass: Pass, route: Route): Promise<void> {
     throw new NotYet(`Configuration "${busy.metadata.name}" is still making a Revision`);
   const replacer = await replacerOf(pass, route);
   // Without that Service's mark, a Revision that was born before the next Route would never be released.
-  await release(
-    pass,
-    route,
-    marked.filter((object) => !(replacer && isControlledBy(object, replacer))),
-  );
+  const released = marked.filter((object) => !(replacer && isControlledBy(object, replacer)));
+  await release(pass, route, released);
 }
 
 /** The Service that is waiting to replace the Route, if one is. */
@@ -146,13 +140,8 @@ async function replacerOf({ api }: Pass, { metadata }: Route): Promise<Service |
 }
 
 async function release(pass: Pass, route: Route, objects: Resource[]): Promise<void> {
-  for (const object of objects)
-    await setRoutes(
-      pass,
-      route,
-      object,
-      routesOf(object).filter((name) => name !== route.metadata.name),
-    );
+  const isAnother = (name: string): boolean => name !== route.metadata.name;
+  for (const object of objects) await setRoutes(pass, route, object, routesOf(object).filter(isAnother));
 }
 
 function objectsOf(targets: Target[]): Resource[] {

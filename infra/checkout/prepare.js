@@ -28,7 +28,11 @@ export function prepare(dependenciesWillDo = dependenciesAreCurrent) {
     console.error("knap: installing dependencies...");
     // These override NODE_ENV=production, and what `npm run -s`, `--global` and `--dry-run` hand down to a script.
     const flags = "--include=dev --include=optional --loglevel=error --global=false --dry-run=false".split(" ");
-    run("`npm ci`", "npm", ["ci", "--no-audit", "--no-fund", ...flags]);
+    // On Windows, `npm` is a script that only a shell can run.
+    const [npm, ...cli] = process.env.npm_execpath?.endsWith("npm-cli.js")
+      ? [process.execPath, process.env.npm_execpath]
+      : ["npm"];
+    run("`npm ci`", npm, [...cli, "ci", "--no-audit", "--no-fund", ...flags]);
   }
   run("The build", process.execPath, [compiler, "--incremental"]);
 }

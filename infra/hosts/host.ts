@@ -26,7 +26,8 @@ export interface Host {
 export interface Running {
   /** By function, for a platform that owns the HTTP server. */
   handlers?: Record<string, Handler>;
-  stop?(): Promise<void>;
+  /** `atOnce` is for a start that has failed, whose error must not wait for a drain. */
+  stop?(atOnce?: boolean): Promise<void>;
 }
 
 /** Parts are passed in rather than switched on, so that a bundle holds only those that its host has. */
@@ -51,8 +52,8 @@ export async function startHost<Q extends Running, A extends Running>(
 ): Promise<RunningHost<Q, A>> {
   const { clusters, functions, log } = options;
   const started: Running[] = [];
-  const stop = async (): Promise<void> => {
-    for (const part of started.splice(0).reverse()) await part.stop?.();
+  const stop = async (atOnce = false): Promise<void> => {
+    for (const part of started.splice(0).reverse()) await part.stop?.(atOnce);
   };
   const start = async <T extends Running>(part: Part<T> | undefined): Promise<T | undefined> => {
     const running = await part?.({ clusters, functions, log });
@@ -63,9 +64,14 @@ export async function startHost<Q extends Running, A extends Running>(
     const activator = await start(options.activator);
     await start(options.admission);
     const queue = await start(options.queue);
-    return { queue, activator, handlers: Object.assign({}, ...started.map(({ handlers }) => handlers)), stop };
+    return {
+      queue,
+      activator,
+      handlers: Object.assign({}, ...started.map(({ handlers }) => handlers)),
+      stop: () => stop(),
+    };
   } catch (error) {
-    await stop();
+    await stop(true);
     throw error;
   }
 }

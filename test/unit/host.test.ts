@@ -7,7 +7,7 @@ function parts(failing = "") {
   const part = (name) => async () => {
     if (name === failing) throw new Error(`no ${name}`);
     steps.push(`start ${name}`);
-    return { stop: async () => void steps.push(`stop ${name}`) };
+    return { stop: async (atOnce) => void steps.push(`${atOnce ? "abort" : "stop"} ${name}`) };
   };
   const options = { queue: part("queue"), admission: part("admission"), activator: part("activator") };
   return { steps, starting: startHost({ clusters: new Map(), functions: {}, log: quietLog, ...options }) };
@@ -23,8 +23,8 @@ test("the activator starts first and stops last, and a second stop does nothing"
   );
 });
 
-test("a start that fails stops what it had started", async () => {
+test("a start that fails stops what it had started, without a drain", async () => {
   const { steps, starting } = parts("queue");
   await expect(starting).rejects.toThrow("no queue");
-  expect(steps.slice(2)).toEqual(["stop admission", "stop activator"]);
+  expect(steps.slice(2)).toEqual(["abort admission", "abort activator"]);
 });

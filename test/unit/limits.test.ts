@@ -28,7 +28,7 @@ describe.for([readManifests, readSources])("a manifest file, for $name", (reader
   function read(text) {
     const file = join(scratchDirectory(), "app.yaml");
     writeFileSync(file, text);
-    return reader === readSources ? readSources([file]) : reader(file);
+    return reader(file);
   }
 
   test("may have 4 MiB", async () => {

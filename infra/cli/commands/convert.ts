@@ -3,6 +3,7 @@ import { convert } from "../../../shared/serving/conversion/convert.ts";
 import { jsonText, yamlText } from "../../../shared/serving/conversion/print.ts";
 import type { Fields } from "../../../shared/serving/conversion/verbatim.ts";
 import { printable } from "../../platform/terminal.ts";
+import { requireOneStandardInput } from "../manifests/reader.ts";
 import { readSources, type SourceDocument } from "../manifests/sources.ts";
 
 interface ConvertOptions {
@@ -34,7 +35,10 @@ export async function convertFiles({
   filename,
   output,
 }: ConvertOptions): Promise<{ output?: string; messages: string[] }> {
-  const outcomes = (await readSources(filename)).map((source) => convertDocument(source, output));
+  requireOneStandardInput(filename);
+  const outcomes: Outcome[] = [];
+  for (const file of filename)
+    for (const source of await readSources(file)) outcomes.push(convertDocument(source, output));
   const messages = outcomes.flatMap(({ messages }) => messages);
   const refusals = messages.filter(({ refusal }) => refusal);
   if (refusals.length > 0) return { messages: refusals.map(({ text }) => text) };

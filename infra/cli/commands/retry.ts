@@ -80,6 +80,8 @@ export async function retry(
     await request(api, kind, object);
     say(`Asked ${kind.kind} "${object.metadata.name}" to try again.`);
   }
+  const cause = uncreated && stuck.length > 0 && conditionOf(ownConfiguration)?.message;
+  if (cause) say(`That helps only once this is fixed: ${cause}`);
   if (failing) await restart(api, failing, autoscaler, say);
   say(`Follow it with: kubectl get ${service ? "ksvc" : "configuration"} ${name} -n ${namespace} --watch`);
 }

@@ -24,12 +24,16 @@ export interface YamlDocument {
 
 /** What `take` makes of each document. `-` is standard input. An error of `take` is given the document's place. */
 export async function readDocuments<T>(files: string[], take: (document: YamlDocument) => T[]): Promise<T[]> {
-  if (files.filter((file) => file === "-").length > 1)
-    throw new UserError("Standard input can be read only once. Give - once.");
+  requireOneStandardInput(files);
   const taken: T[][] = [];
   for (const file of files)
     for (const document of await readYaml(file)) taken.push(orInvalid(document.placeOf([]), () => take(document)));
   return taken.flat();
+}
+
+export function requireOneStandardInput(files: string[]): void {
+  if (files.indexOf("-") !== files.lastIndexOf("-"))
+    throw new UserError("Standard input can be read only once. Give - once.");
 }
 
 export function orInvalid<T>(place: string, read: () => T): T {

@@ -17,8 +17,8 @@ export interface SourceDocument extends Pick<YamlDocument, "placeOf"> {
 
 const MARKER = /^(---|\.\.\.)([ \t]+(?=#)|[ \t]*(\n|$))/gm;
 
-export async function readSources(files: string[]): Promise<SourceDocument[]> {
-  const sources = await readDocuments(files, ({ document, text, placeOf }) => {
+export async function readSources(file: string): Promise<SourceDocument[]> {
+  const sources = await readDocuments([file], ({ document, text, placeOf }) => {
     const own = text.replace(MARKER, "").replace(/^\n+/, "");
     const standsAlone = isMap(document.contents) && !document.contents.flow && !/^(%|---|\.\.\.)/m.test(own);
     keepSpellings(document);
@@ -27,7 +27,7 @@ export async function readSources(files: string[]): Promise<SourceDocument[]> {
     return objects.length > 0 ? [{ ...source, hasComments: hasComments(document) }] : [];
   });
   if (sources.length > 0) return sources;
-  throw new UserError(`${files.map(nameOf).join(", ")} holds no object. Give a file with Kubernetes manifests.`);
+  throw new UserError(`${nameOf(file)} holds no object. Give a file with Kubernetes manifests.`);
 }
 
 function keepSpellings(document: Document): void {

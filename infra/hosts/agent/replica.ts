@@ -38,7 +38,7 @@ export interface ReplicaOptions {
 export interface Replica {
   election: Election;
   activator: Activator | undefined;
-  stop(): Promise<void>;
+  stop(atOnce?: boolean): Promise<void>;
 }
 
 export function replicaPermissions(profile: Profile, functions: Functions): Permission[] {
@@ -81,8 +81,8 @@ export function replica(options: ReplicaOptions): Part<Replica> {
     return {
       election,
       activator,
-      async stop() {
-        await activator?.drain(options.drainMs ?? 0, options.expectsSuccessor);
+      async stop(atOnce) {
+        await activator?.drain(atOnce ? 0 : (options.drainMs ?? 0), options.expectsSuccessor);
         resigning.abort();
         await Promise.all([ended, activator?.stop()]);
       },

@@ -44,19 +44,12 @@ export function jsonText(value: unknown, indent = ""): string {
   const block = (open: string, lines: string[], close: string): string =>
     lines.length === 0 ? open + close : `${open}\n${inner}${lines.join(`,\n${inner}`)}\n${indent}${close}`;
   if (value instanceof Verbatim) return jsonScalar(value);
-  if (Array.isArray(value))
-    return block(
-      "[",
-      value.map((item) => jsonText(item, inner)),
-      "]",
-    );
+  const nested = (child: unknown): string => jsonText(child, inner);
+  if (Array.isArray(value)) return block("[", value.map(nested), "]");
   if (!isFields(value)) return JSON.stringify(value);
   const present = Object.entries(value).filter(([, field]) => field !== undefined);
-  return block(
-    "{",
-    present.map(([key, field]) => `${JSON.stringify(key)}: ${jsonText(field, inner)}`),
-    "}",
-  );
+  const lines = present.map(([key, field]) => `${JSON.stringify(key)}: ${nested(field)}`);
+  return block("{", lines, "}");
 }
 
 function jsonScalar({ value, source }: Verbatim): string {

@@ -65,11 +65,8 @@ export function canonicalQuantity(quantity: string | number): string | undefined
       ? shorten(amount / base, base, suffixes.slice(1))
       : `${amount}${suffixes[0]}`;
   if (/e[+-]?\d/i.test(String(quantity))) {
-    return shorten(
-      nanos,
-      1000n,
-      DECIMAL_SUFFIXES.map((_suffix, index) => (index === 3 ? "" : `e${index * 3 - 9}`)),
-    );
+    const exponents = DECIMAL_SUFFIXES.map((_suffix, index) => (index === 3 ? "" : `e${index * 3 - 9}`));
+    return shorten(nanos, 1000n, exponents);
   }
   const binary = String(quantity).endsWith("i") && nanos % NANO === 0n && nanos >= 1024n * NANO;
   return binary ? shorten(nanos / NANO, 1024n, BINARY_SUFFIXES) : shorten(nanos, 1000n, DECIMAL_SUFFIXES);

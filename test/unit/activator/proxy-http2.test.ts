@@ -116,6 +116,25 @@ test("after GOAWAY a session finishes its streams and takes no more", async () =
   expect(await answered).toMatchObject({ body: "done", code: 0 });
 });
 
+test("a cancelled request is reset on the pod before its place goes to the next", async () => {
+  const seen = [];
+  const target = await h2.framePod(
+    () =>
+      ({ type, id }) =>
+        id > 0 && seen.push([type, id]),
+  );
+  const { proxy, places, entered } = await rig([]);
+  const { send } = h2.frameClient(proxy.ports.h2c);
+  for (const id of [1, 3]) send(h2.HEADERS, h2.END_HEADERS | h2.END_STREAM, id, h2.requestFields());
+  await entered(2);
+  places[0].leave = () => places[1].onTurn(target);
+  places[0].onTurn(target);
+  await until(() => expect(seen).toHaveLength(1));
+  send(h2.RST_STREAM, 0, 1, h2.words(8));
+  await until(() => expect(seen).toHaveLength(3));
+  expect(seen.flat()).toEqual([h2.HEADERS, 1, h2.RST_STREAM, 1, h2.HEADERS, 3]);
+});
+
 test("a client's GOAWAY lets its streams finish, and then ends the connection", async () => {
   const target = await http2Pod((stream) => stream.respond());
   const { proxy, freed } = await rig([target]);

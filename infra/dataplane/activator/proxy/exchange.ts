@@ -28,6 +28,8 @@ export interface Commons {
 export abstract class Exchange {
   over = false;
   protected answering = false;
+  /** Set by `releasePod` if it is done only in an immediate. */
+  protected releasing = false;
   protected body: Body | undefined;
   protected readonly entry: Entry;
   protected abstract readonly method: string;
@@ -118,7 +120,9 @@ export abstract class Exchange {
     this.holding.release();
     this.replay.release();
     this.releasePod();
-    this.entry.place.leave();
+    // The next request must not reach the pod before this one has been taken from it.
+    if (this.releasing) setImmediate(() => this.entry.place.leave());
+    else this.entry.place.leave();
   }
 
   protected failAfter(ms: number, reply: Reply): NodeJS.Timeout {

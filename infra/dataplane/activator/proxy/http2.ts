@@ -194,6 +194,7 @@ export class Http2Exchange extends Exchange implements Borrower {
   }
 
   protected releasePod(): void {
+    this.releasing = this.pod?.closed === false;
     if (this.pod) reset(this.pod, this.client.rstCode || NGHTTP2_CANCEL);
     this.client.resume();
   }
