@@ -1,7 +1,8 @@
 import { setMaxListeners } from "node:events";
 import { setImmediate as nextTurn } from "node:timers/promises";
 import { ConfigMap } from "../../shared/api/kubernetes.ts";
-import { sweepKey } from "../../shared/events/keys.ts";
+import { runs } from "../../shared/config/profile.ts";
+import { CONFIG_KEY, sweepKey } from "../../shared/events/keys.ts";
 import { messageFor } from "../../shared/events/message.ts";
 import { LetterKeeper } from "../runtime/dead-letters/keeper.ts";
 import { DEAD_LETTERS_NAME } from "../runtime/dead-letters/record.ts";
@@ -41,6 +42,12 @@ export function embeddedQueue(options: EmbeddedOptions = {}): Part<Embedded> {
       },
     });
     const keeper = new LetterKeeper({ cluster, api, profile, queue, log });
+
+    // Settings may have changed since the last run, and a pass on the old ones could restart pods for nothing.
+    if (functions.config && runs(profile, "config")) {
+      await queue.publish([{ message: messageFor(cluster, CONFIG_KEY, "start") }]);
+      await queue.idle();
+    }
 
     const stopping = new AbortController();
     const { signal } = stopping;

@@ -1,19 +1,17 @@
 import { HTTPRoute } from "../../../../shared/api/gateway.ts";
-import { Ingress, PodAutoscaler, ServerlessService } from "../../../../shared/api/internal.ts";
+import { kindsWhere } from "../../../../shared/api/kinds.ts";
 import { Deployment } from "../../../../shared/api/kubernetes.ts";
 import { isControlledBy } from "../../../../shared/api/metadata.ts";
 import type { Kind, Resource } from "../../../../shared/api/schema.ts";
-import { Configuration, Revision, Route, Service } from "../../../../shared/api/serving.ts";
 import type { ClusterApi } from "../../../../shared/ports/cluster.ts";
 import { nodeOf, type TreeNode } from "../explain/tree.ts";
 
-const WORKLOAD: Kind[] = [Configuration, Revision, Deployment, PodAutoscaler, ServerlessService];
-const ROUTING: Kind[] = [Route, Ingress, HTTPRoute];
+/** In the order in which an owner's children are drawn. */
+const KINDS = new Set<Kind>([Deployment, ...kindsWhere(() => true), HTTPRoute]);
 
 /** The objects that each of `roots` owns, as they are now. A sandbox is small enough to be read whole. */
 export async function readTrees(api: ClusterApi, roots: Resource[]): Promise<TreeNode[]> {
-  const kinds: Kind[] = [Service, ...WORKLOAD, ...ROUTING];
-  const objects = (await Promise.all(kinds.map((kind) => api.list(kind, undefined)))).flat();
+  const objects = (await Promise.all([...KINDS].map((kind) => api.list(kind, undefined)))).flat();
   const grow = (owner: Resource): TreeNode =>
     nodeOf(owner, objects.filter((object) => isControlledBy(object, owner)).map(grow));
   return roots.flatMap((root) => objects.filter(({ metadata }) => metadata.uid === root.metadata.uid).map(grow));
