@@ -67,6 +67,17 @@ describe("the sandbox without Kubernetes' programs", () => {
     expect(running.stdout).toMatch(/Revision shop-00001 +FAILED +ExitCode1/);
   });
 
+  test("a DomainMapping that fails ends it too", async () => {
+    const mapping = {
+      apiVersion: "serving.knative.dev/v1beta1",
+      kind: "DomainMapping",
+      metadata: { name: "shop.example.org" },
+      spec: { ref: { apiVersion: "serving.knative.dev/v1", kind: "Service", name: "shop" } },
+    };
+    const complaint = await complaintOf(deployInMemory(JSON.stringify(mapping)));
+    expect(complaint).toMatch(/^DomainMapping shop.example.org is not Ready: .*ClusterDomainClaim/);
+  });
+
   test.for([
     ["is not YAML", "kind: [", /^standard input:1: this is not valid YAML/],
     ["admission refuses", serviceYaml('""'), /^standard input:1: Service shop was refused: .*containers\[0\]\.image/],
