@@ -4,7 +4,7 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { gunzipSync } from "node:zlib";
 import PQueue from "p-queue";
 // The bundler takes the compiled code around it.
-import { agentBundle } from "../../../dist/infra/cloud/bundle.js";
+import { agentBundle } from "../../../dist/infra/install/cloud/bundle.js";
 import { nodeFlags } from "../../../infra/install/agent.ts";
 import { poll } from "../../../infra/platform/waiting.ts";
 import { Pod, Secret } from "../../../shared/api/kubernetes.ts";
