@@ -71,7 +71,9 @@ export class Fleet {
     this.complete = answers.length === peers.length;
     // A replica that has yet to hear of this one could still raise its claims without looking at ours.
     if (this.complete && answers.every(({ members }) => members.includes(this.#id))) onAgreement(askedAt, answers);
-    if (roster.members && roster.find(this.#id)?.draining !== self.draining) this.#edit(this.#id, self);
+    // A replica is listed as draining before it acts so. To undo that would let another count on it, and drain too.
+    const listed = roster.find(this.#id);
+    if (roster.members && (!listed || (self.draining && !listed.draining))) this.#edit(this.#id, self);
     for (const id of this.#silentSince.keys()) if (!roster.find(id)) this.#silentSince.delete(id);
     onRound();
   }

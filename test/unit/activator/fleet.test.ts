@@ -63,6 +63,12 @@ describe("the roster", () => {
     expect([roster.put.mock.calls, onAgreement.mock.calls]).toEqual([[[idFor("a"), member("a")]], []]);
   });
 
+  test("a replica that has just listed itself as draining does not take that back", async () => {
+    const { fleet, roster } = replica("a", [member("a", true), member("b")], async () => reportOf());
+    await fleet.exchange();
+    expect(roster.put).not.toHaveBeenCalled();
+  });
+
   test("nobody brings back Endpoints that were deleted", async () => {
     const { fleet, roster } = replica("a", undefined);
     await fleet.exchange();
