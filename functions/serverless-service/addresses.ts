@@ -53,10 +53,8 @@ export async function publish(
     );
     return;
   }
-  // The last slice is emptied and kept, or making it again would count as a fight over it.
-  const desired = hasReadyAddress(subsets)
-    ? buildPublicSlices(sks, subsets)
-    : slices.slice(0, 1).map((slice) => buildEmptySlice(sks, slice));
+  // With no address there is still one slice, or making it again would count as a fight over it.
+  const desired = hasReadyAddress(subsets) ? buildPublicSlices(sks, subsets) : [buildEmptySlice(sks, slices[0])];
   // What is new is written before what is old goes, so that a gateway always has an address.
   for (const slice of desired) await ensureChild(pass, sks, { ...sliceRules, regardlessOfOwner }, slice, slices);
   const unwanted = slices.filter(({ metadata }) => !desired.some((slice) => slice.metadata.name === metadata.name));

@@ -1,4 +1,4 @@
-import { buildSlices, sliceMetadata } from "../../shared/api/endpoint-slices.ts";
+import { buildSlices, sliceMetadata, sliceName } from "../../shared/api/endpoint-slices.ts";
 import type { ServerlessService } from "../../shared/api/internal.ts";
 import type {
   CoreService,
@@ -40,9 +40,12 @@ export function buildPublicSlices(sks: ServerlessService, subsets: EndpointSubse
   return buildSlices(metadataFor(sks, sks.metadata.name, "Public"), subsets);
 }
 
-export function buildEmptySlice(sks: ServerlessService, { metadata, addressType }: EndpointSlice): EndpointSlice {
+/** It takes the place of `last`, whose type cannot change. */
+export function buildEmptySlice(sks: ServerlessService, last: EndpointSlice | undefined): EndpointSlice {
   const service = metadataFor(sks, sks.metadata.name, "Public");
-  return { metadata: sliceMetadata(service, metadata.name), addressType, endpoints: undefined, ports: undefined };
+  const addressType = last?.addressType ?? "IPv4";
+  const metadata = sliceMetadata(service, last?.metadata.name ?? sliceName(service, addressType, 0));
+  return { metadata, addressType, endpoints: undefined, ports: undefined };
 }
 
 /** The source's addresses with the public ports alone, so that a metrics or admin port is never exposed. */

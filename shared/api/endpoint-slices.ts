@@ -23,12 +23,16 @@ export function buildSlices(service: ObjectMeta, subsets: EndpointSubset[]): End
         }));
       })
       .map((contents, index) => ({
-        // A slice cannot change its type, so that is part of its name.
-        metadata: sliceMetadata(service, `${service.name}-${addressType.toLowerCase()}-${index + 1}`),
+        metadata: sliceMetadata(service, sliceName(service, addressType, index)),
         addressType,
         ...contents,
       })),
   );
+}
+
+/** A slice cannot change its type, so that is part of its name. */
+export function sliceName(service: ObjectMeta, addressType: string, index: number): string {
+  return `${service.name}-${addressType.toLowerCase()}-${index + 1}`;
 }
 
 export function sliceMetadata(service: ObjectMeta, name: string): ObjectMeta {

@@ -1,6 +1,5 @@
 // Compares where a run ended with where a run without faults ends that asks for the same things.
 import { isReady } from "../../shared/api/conditions.ts";
-import { KNAPS_SLICES } from "../../shared/api/endpoint-slices.ts";
 import { HTTPRoute } from "../../shared/api/gateway.ts";
 import { Ingress, PodAutoscaler, ServerlessService } from "../../shared/api/internal.ts";
 import {
@@ -16,7 +15,7 @@ import { TRAFFIC_HISTORY } from "../../shared/api/traffic-history.ts";
 import { WRITE_HISTORY } from "../../shared/reconcile/write-history.ts";
 import { generationOf, routingState } from "../../shared/serving/revisions.ts";
 import { AUTOSCALING_PREFIX } from "../../shared/serving/scale.ts";
-import { differences, matchesLabels, omitKeys, shortHash, unlessEmpty } from "../../shared/util/json.ts";
+import { differences, omitKeys, shortHash, unlessEmpty } from "../../shared/util/json.ts";
 import { NAMESPACE } from "../support/objects.ts";
 import { FOREIGN, imageOf, versionOf } from "./invariants.ts";
 import { titleOf, Violation } from "./trace.ts";
@@ -205,12 +204,7 @@ function portraitOf(world: World, { metadata: { name } }: Service, used: Revisio
       : text;
   const portrait = (object): object =>
     essenceOf(object, (text) => anyActivator(text).replace(/\b[0-9a-f]{16}\b/g, ifCurrent));
-  // A Revision with no address has an emptied slice if it ever had one, and otherwise none. A gateway sees no difference.
-  const isEmptied = ({ kind, metadata, endpoints }) =>
-    kind === "EndpointSlice" && matchesLabels(metadata.labels, KNAPS_SLICES) && !endpoints?.length;
-  const objects = objectsIn(world).filter(
-    (each) => serviceOf(each) === name && wanted.includes(revisionOf(each)) && !isEmptied(each),
-  );
+  const objects = objectsIn(world).filter((each) => serviceOf(each) === name && wanted.includes(revisionOf(each)));
   return Object.fromEntries(objects.map((object) => [titleOf(object), portrait(object)]));
 }
 

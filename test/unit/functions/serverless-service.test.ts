@@ -152,6 +152,11 @@ describe("its addresses", () =>
       conditions: { Ready: "Unknown NoHealthyBackends", ...via("False") },
       after: { [SLICE]: { addressType: "IPv4", endpoints: undefined, ports: undefined } },
     },
+    "one that has never had an address gets the same empty slice": {
+      objects: world({ source: NO_PODS, activator: null, published: null }),
+      writes: [`create ${SLICE}`, STATUS],
+      after: { [SLICE]: { addressType: "IPv4", endpoints: undefined, ports: undefined } },
+    },
     "a deleted slice is made again": { objects: world({ published: null }), writes: [`create ${SLICE}`] },
     "a slow pass cannot put old addresses over newer ones": {
       objects: world({ source: { subsets: [subset(["192.0.2.2"])] } }),
