@@ -21,10 +21,11 @@ const HEAD_START_MS = 1000;
 export interface EmbeddedOptions extends Pick<RelayOptions, "triggers" | "holdsKeys" | "observe"> {
   /** The URLs of functions that run elsewhere, by name. */
   remote?: Record<string, string>;
-  /** Their passes get a head start on the relay, whose lists would slow them. */
+  /**
+   * Their passes get a head start on the relay, whose lists would slow them. With this, even empty, the queue is
+   * ready while the relay is still listing, which in a large cluster takes seconds.
+   */
   first?: Key[];
-  /** It takes messages while the relay is still listing, which in a large cluster takes seconds. */
-  startsAtOnce?: boolean;
   /** Default 10 minutes. */
   sweepIntervalMs?: number;
 }
@@ -38,7 +39,7 @@ export interface Embedded {
 
 /** A queue in this process, fed by the sweep's schedule and by the cluster's watches, which also answer its passes' reads. */
 export function embeddedQueue(options: EmbeddedOptions = {}): Part<Embedded> {
-  const { triggers = TRIGGERS, holdsKeys, first = [], startsAtOnce, remote = {}, sweepIntervalMs = 600_000 } = options;
+  const { triggers = TRIGGERS, holdsKeys, first, remote = {}, sweepIntervalMs = 600_000 } = options;
   return async (host) => {
     const { functions, log, telemetry } = host;
     const [cluster, served] = onlyCluster(host);
@@ -81,14 +82,14 @@ export function embeddedQueue(options: EmbeddedOptions = {}): Part<Embedded> {
       if (trigger.kind === ConfigMap && name === DEAD_LETTERS_NAME && !signal.aborted) keeper.sync();
     };
     const source = cache.filledFrom(api);
-    await queue.publish(first.map((key) => ({ message: messageFor(cluster, key, "start") })));
+    await queue.publish((first ?? []).map((key) => ({ message: messageFor(cluster, key, "start") })));
     const headStart = Promise.race([queue.idle(), sleep(HEAD_START_MS, undefined, { ref: false })]);
     const relay = headStart.then(() =>
       signal.aborted
         ? undefined
         : startRelay({ cluster, profile, triggers, holdsKeys, source, queue, log, signal, observe }),
     );
-    if (!startsAtOnce) await relay;
+    if (!first) await relay;
     const sweep = { message: messageFor(cluster, sweepKey("everything"), "schedule"), background: true };
     const schedule = setInterval(() => {
       void queue.publish([sweep]);

@@ -1,12 +1,15 @@
 import type { Sample } from "../../../shared/serving/scaling/decider.ts";
 import type { Load, Report } from "./report.ts";
 
+/** Long enough for a Lease to run out, and the next leader to start. */
+const ORPHANED_FOR_MS = 60_000;
+
 /** Adds up the replicas' reports. */
 export class Tally {
   readonly #latest = new Map<string, Report>();
   #gathered = new Map<string, Omit<Load, "open">>();
   /** What the last replica to go had in use, which no other may have seen. */
-  #orphaned: string[] = [];
+  #orphaned: { keys: string[]; ageMs: number } | undefined;
 
   /** By replica. */
   get reports(): ReadonlyMap<string, Report> {
@@ -31,13 +34,14 @@ export class Tally {
   keepOnly(replicas: string[]): void {
     const gone = [...this.#latest].filter(([replica]) => !replicas.includes(replica));
     for (const [replica] of gone) this.#latest.delete(replica);
-    if (gone.length > 0) this.#orphaned = gone.flatMap(([, { loads }]) => Object.keys(loads));
+    if (gone.length > 0) this.#orphaned = { keys: gone.flatMap(([, { loads }]) => Object.keys(loads)), ageMs: 0 };
   }
 
   /** The averages since the last call, which was `elapsedMs` ago. */
   take(elapsedMs: number): Map<string, Sample> {
     const gathered = [...this.#gathered];
     this.#gathered = new Map();
+    if (this.#orphaned) this.#orphaned.ageMs += elapsedMs;
     return new Map(
       gathered.map(([key, { requests, busyMs }]) => [
         key,
@@ -54,7 +58,9 @@ export class Tally {
 
   /** The Revisions that had a request lately, or before their replica went. */
   recent(): Set<string> {
-    return new Set([...[...this.#latest.values()].flatMap(({ loads }) => Object.keys(loads)), ...this.#orphaned]);
+    const reported = [...this.#latest.values()].flatMap(({ loads }) => Object.keys(loads));
+    const orphaned = this.#orphaned && this.#orphaned.ageMs < ORPHANED_FOR_MS ? this.#orphaned.keys : [];
+    return new Set([...reported, ...orphaned]);
   }
 
   isRecent(key: string): boolean {

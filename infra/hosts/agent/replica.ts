@@ -128,10 +128,11 @@ async function startFunctions(
     queue: embeddedQueue({
       triggers: [...triggersFor(profile.inAgent), DEPLOYS],
       // The last leader may have died, and gateways are still sending it requests.
-      first: activator?.busyAddresses,
-      startsAtOnce: true,
-      // The activator's own watch may have heard of this before the cache did.
-      observe: ({ kind }, { after }) => kind === Endpoints && after && isActivator(after) && activator?.readdressBusy(),
+      first: activator?.busyAddresses ?? [],
+      // The activator's own watch may have heard of a change before the cache did.
+      observe({ kind }, { before, after }) {
+        if (kind === Endpoints && before && after && isActivator(after)) activator?.readdressBusy();
+      },
     }),
   });
   const { stop, queue } = await starting;

@@ -102,12 +102,16 @@ describe("the tally", () => {
     expect(tally.open(KEY)).toBe(2);
   });
 
-  test("remembers what only a replica that has gone was serving", () => {
+  test("remembers for a minute what only a replica that has gone was serving", () => {
     const tally = new Tally();
     tally.add("a", reportOf());
     tally.add("b", reportOf({ requests: 1, busyMs: 1, open: 1 }));
     for (const _round of [1, 2]) tally.keepOnly(["a"]);
     expect([[...tally.recent()], tally.open(KEY)]).toEqual([[KEY], 0]);
+    tally.take(59_000);
+    expect([...tally.recent()]).toEqual([KEY]);
+    tally.take(1000);
+    expect([...tally.recent()]).toEqual([]);
   });
 
   test("totals that start again count whole", () => {
