@@ -6,6 +6,7 @@ import type { NodeCluster } from "../../e2e/node-cluster.ts";
 import { inTurn } from "../figures.ts";
 import type { Instruments } from "./instruments.ts";
 import { apiCalls } from "./logs.ts";
+import { hostOf } from "./services.ts";
 
 /** Longer than any echo that the relay holds back. */
 const QUIET_MS = 6000;
@@ -14,6 +15,8 @@ const PATIENCE_MS = 900_000;
 export interface Losses {
   /** For each kill, from the first request that failed to the last. */
   failingMs: number[];
+  /** For each kill, until knap has rewritten the busy Service's addresses. The rest is the gateway's time. */
+  rewrittenMs: number[];
   /** From a deletion of the leader's pod until its successor has joined, and all is quiet. */
   restartCalls: number;
 }
@@ -22,22 +25,27 @@ export interface Losses {
 export async function loseAgents(
   cluster: NodeCluster,
   instruments: Instruments,
-  host: string,
+  service: string,
   kills: number,
 ): Promise<Losses> {
   await callsUntilQuiet(cluster, Date.now());
   const [leader, since] = [await leadingPod(cluster), Date.now()];
   await cluster.kubectl(`-n knative-serving delete pod ${leader}`);
   const restartCalls = await callsUntilQuiet(cluster, since);
+  const rewrittenMs: number[] = [];
   const failingMs = await inTurn(kills, async () => {
     const victim = await leadingPod(cluster);
-    return instruments.timeOutage(host, async () => {
-      await instruments.kill(`-n knative-serving ${victim}`);
+    return instruments.timeOutage(hostOf(service), async () => {
+      const killed = await instruments.kill(`-n knative-serving ${victim}`);
       await sleep(QUIET_MS);
       await callsUntilQuiet(cluster, Date.now());
+      const rewritten = (await apiCalls(cluster, killed)).find(
+        ({ text }) => text === `knap update endpointslices ${service}-00001-ipv4-1 200`,
+      );
+      rewrittenMs.push(rewritten.at - killed);
     });
   });
-  return { failingMs, restartCalls };
+  return { failingMs, rewrittenMs, restartCalls };
 }
 
 export async function leadingPod(cluster: NodeCluster): Promise<string> {

@@ -59,9 +59,11 @@ export class Instruments {
     return times.length > 0 ? Math.max(...times) - Math.min(...times) + 1000 / OUTAGE_RATE : 0;
   }
 
-  /** Ends the pods' containers with SIGKILL. */
-  async kill(pods: string): Promise<void> {
-    for (const id of await this.#containersOf(pods)) await this.#tasks("kill", "--signal", "SIGKILL", id);
+  /** Ends the pods' containers with SIGKILL, and gives the time at which it began to. */
+  async kill(pods: string): Promise<number> {
+    const [ids, began] = [await this.#containersOf(pods), Date.now()];
+    for (const id of ids) await this.#tasks("kill", "--signal", "SIGKILL", id);
+    return began;
   }
 
   /** Gives a way to read the sum of the pods' resident memory, in MiB. */

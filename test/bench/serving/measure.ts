@@ -112,7 +112,7 @@ async function wakeAll(
 async function compareLosses(cluster: NodeCluster, instruments: Instruments, plan: Plan): Promise<Figures["losses"]> {
   await cluster.kubectl("delete ksvc --field-selector metadata.name!=warm");
   await installKnap(cluster, 2);
-  const lose = () => loseAgents(cluster, instruments, hostOf("warm"), plan.rounds);
+  const lose = () => loseAgents(cluster, instruments, "warm", plan.rounds);
   const alone = await lose();
   await deploy(cluster, plan, numbered("idle", plan.idle));
   return { idle: plan.idle, alone, beside: await lose() };

@@ -76,27 +76,30 @@ async function measure(): Promise<Record<string, number>> {
   };
 
   const names = numbered(`beside-${idle}`, samples);
-  const deployMs = await inTurn(samples, (index) => timeDeploy(cluster, names[index]));
+  const deploys = await inTurn(samples, (index) => timeDeploy(cluster, names[index]));
   const wakes = await wakeEach(cluster, instruments, names);
   await cluster.kubectl(`delete ksvc ${names.join(" ")} --cascade=foreground`);
 
-  const { failingMs, restartCalls } = await loseAgents(cluster, instruments, hostOf("warm"), 1);
+  const { failingMs, rewrittenMs, restartCalls } = await loseAgents(cluster, instruments, "warm", 1);
   return {
     ...memories,
-    "A new Service at zero to Ready (ms)": median(deployMs),
+    "A new Service at zero to Ready (ms)": median(deploys.map(({ readyMs }) => readyMs)),
+    "Of that, until knap has written its HTTPRoutes (ms)": median(deploys.map(({ routedMs }) => routedMs)),
     "First answer from zero (ms)": median(wakes.map(({ ms }) => ms)),
     "API calls when the leading agent restarts": restartCalls,
     "A busy Service fails when it is killed (ms)": median(failingMs),
+    "Of that, until knap has rewritten its addresses (ms)": median(rewrittenMs),
   };
 }
 
 /** From the audit log, which leaves out kubectl's own time. Its last status at zero is the one that says Ready. */
-async function timeDeploy(cluster: NodeCluster, name: string): Promise<number> {
+async function timeDeploy(cluster: NodeCluster, name: string): Promise<{ routedMs: number; readyMs: number }> {
   const since = Date.now();
   await deploy(cluster, {}, [name]);
   const calls = await apiCalls(cluster, since);
   const created = calls.find(({ text }) => text === `kubectl create services ${name} 201`);
+  const routed = calls.findLast(({ text }) => text.startsWith(`knap create httproutes ${name}`));
   const ready = calls.findLast(({ text }) => text === `knap update services/status ${name} 200`);
   await sleep(2000);
-  return ready.at - created.at;
+  return { routedMs: routed.at - created.at, readyMs: ready.at - created.at };
 }
