@@ -1,6 +1,7 @@
 import http2 from "node:http2";
 import net from "node:net";
-import { describe, expect, test, vi } from "vitest";
+import { describe, expect, onTestFinished, test, vi } from "vitest";
+import { POD_CLOSES_WITHIN_MS } from "../../../infra/dataplane/activator/proxy/limits.ts";
 import { END_HEADERS, END_STREAM, framePod, GOAWAY, HEADERS, STATUS_200, words } from "./frames.ts";
 import { answer1, answer2, event, http1Pod, http2Pod, rig, serve, textOf, until } from "./proxy-rig.ts";
 
@@ -96,6 +97,64 @@ test("an answer that ends with its kept connection is no reason to distrust the 
   for (const path of ["/", "/last", "/", "/"])
     expect(await answer1(proxy.http1({ method: "POST", path }).end())).toMatchObject({ status: 200, complete: true });
   expect(pod.sockets).toHaveLength(2);
+});
+
+describe("a connection for each request leaves no port of the activator's in TIME_WAIT", () => {
+  const ending = (socket) =>
+    new Promise((resolve) => socket.on("end", () => resolve("closed")).on("error", () => resolve("reset")));
+
+  /** Gives `answer` to every request, and never closes. */
+  async function stubborn(answer) {
+    const [requests, endings] = [[], []];
+    const pod = await serve(
+      net.createServer((socket) => {
+        endings.push(ending(socket));
+        socket.on("data", (bytes) => {
+          if (!bytes.includes(" HTTP/1.1")) return;
+          requests.push(/Connection: (\S+)/.exec(bytes)[1]);
+          socket.write(answer);
+        });
+      }),
+    );
+    const proxy = await rig([pod]);
+    const send = async (method, body?) => {
+      expect((await answer1(proxy.http1({ method }).end(body))).status).toBe(200);
+      await proxy.freed(requests.length);
+    };
+    return { pod, requests, endings, send };
+  }
+
+  test("a distrusted pod is asked to close, and a kept connection in the way is reset", async () => {
+    const { pod, requests, endings, send } = await stubborn(EMPTY);
+    await send("GET");
+    await event(pod.sockets[0].end(), "close");
+    await send("GET");
+    await send("POST", "order");
+    expect(requests).toEqual(["keep-alive", "keep-alive", "close"]);
+    expect(await Promise.all(endings.slice(1))).toEqual(["reset", "closed"]);
+  });
+
+  test("a pod that says it will close gets time to do so first", async () => {
+    const { pod, endings, send } = await stubborn("HTTP/1.1 200 OK\r\nConnection: close\r\nContent-Length: 0\r\n\r\n");
+    const { setTimeout } = globalThis;
+    const waits = [];
+    const held = vi
+      .spyOn(globalThis, "setTimeout")
+      .mockImplementation((act, ms) => (ms === POD_CLOSES_WITHIN_MS ? waits.push(act) : setTimeout(act, ms)));
+    onTestFinished(() => held.mockRestore());
+    for (const _request of [1, 2]) await send("GET");
+    expect(pod.sockets[0].readableEnded).toBe(false);
+    waits[0]();
+    expect(await endings[0]).toBe("closed");
+  });
+
+  test("one that is kept too briefly is reset, unless the pod may still be reading a body", async () => {
+    const brief = "HTTP/1.1 200 OK\r\nKeep-Alive: timeout=1\r\nContent-Length: 0\r\n\r\n";
+    const { requests, endings, send } = await stubborn(brief);
+    for (const [method, body] of [["POST", "order"], ["GET"], ["POST", "order"]]) await send(method, body);
+    expect(requests).toEqual(["keep-alive", "keep-alive", "close"]);
+    expect(await Promise.all(endings)).toEqual(["closed", "reset", "closed"]);
+  });
 });
 
 describe("HTTP/2", () => {

@@ -36,6 +36,8 @@ export class AnswerReader {
   mayContinue = false;
   /** Whether the connection can take another request after it. */
   reusable = true;
+  /** The pod will close the connection. */
+  closing = false;
   readonly #toHead: boolean;
   #next: Part = "head";
   /** Of the sized body or the chunk. */
@@ -127,6 +129,7 @@ export class AnswerReader {
     this.head = { status, reason: line[3] ?? "", headers };
 
     const kept = line[1] === "1.1" ? !CLOSE.test(connection) : KEEP_ALIVE.test(connection) && !CLOSE.test(connection);
+    this.closing = !kept;
     this.reusable = kept && !brief && (coding === undefined || length === undefined);
     if (status !== 101) {
       if (this.#toHead || status === 204 || status === 304) return "nothing";
@@ -136,7 +139,7 @@ export class AnswerReader {
         return this.#bytesLeft > 0 ? "sized body" : "nothing";
       }
     }
-    this.reusable = false;
+    [this.reusable, this.closing] = [false, true];
     this.#bytesLeft = Number.POSITIVE_INFINITY;
     return "body until close";
   }

@@ -21,8 +21,13 @@ class Line implements Keeper {
     this.#distrustedUntil = performance.now() + DISTRUSTED_FOR_MS;
   }
 
-  take({ host, port }: Destination, repeatable: boolean, now: number): PodConnection {
-    if (!repeatable && now < this.#distrustedUntil) this.#closeIdle(this.#idle.length);
+  isDistrusted(now: number): boolean {
+    return now < this.#distrustedUntil;
+  }
+
+  take({ host, port }: Destination, alone: boolean, now: number): PodConnection {
+    // A server that takes one connection at a time would wait for the idle ones.
+    if (alone) for (const idle of this.#idle.splice(0)) idle.discard();
     for (let idle = this.#idle.pop(); idle; idle = this.#idle.pop()) {
       if (isFit(idle, now)) return idle;
       idle.close();
@@ -35,12 +40,9 @@ class Line implements Keeper {
 
   /** Says whether anything is left to remember. */
   sweep(now: number): boolean {
-    this.#closeIdle(this.#idle.findLastIndex(({ restedAt }) => now - restedAt >= POOL_IDLE_MS) + 1);
-    return this.open.size > 0 || now < this.#distrustedUntil;
-  }
-
-  #closeIdle(count: number): void {
-    for (const connection of this.#idle.splice(0, count)) connection.close();
+    const stale = this.#idle.findLastIndex(({ restedAt }) => now - restedAt >= POOL_IDLE_MS) + 1;
+    for (const idle of this.#idle.splice(0, stale)) idle.close();
+    return this.open.size > 0 || this.isDistrusted(now);
   }
 }
 
@@ -53,15 +55,20 @@ export class Http1Pool {
   readonly #lines = new Map<string, Line>();
   readonly #timer = setInterval(() => this.#sweep(), SWEEP_MS).unref();
 
-  /** A request that is not `repeatable` gets a new connection if a kept one might close under it. */
-  take(destination: Destination, repeatable: boolean): PodConnection {
+  /** Whether a kept connection might close under a request. */
+  distrusts({ host, port }: Destination): boolean {
+    return this.#lines.get(`${host}:${port}`)?.isDistrusted(performance.now()) ?? false;
+  }
+
+  /** With `alone`, it is a new one. */
+  take(destination: Destination, alone: boolean): PodConnection {
     const address = `${destination.host}:${destination.port}`;
     let line = this.#lines.get(address);
     if (!line) {
       line = new Line();
       this.#lines.set(address, line);
     }
-    return line.take(destination, repeatable, performance.now());
+    return line.take(destination, alone, performance.now());
   }
 
   destroy(): void {

@@ -18,6 +18,9 @@ export const CONNECT_MS = 1000;
 /** Below any application's own limit, so that the reuse of a connection does not race with its close. */
 export const POOL_IDLE_MS = 1000;
 
+/** How long a pod gets to close a connection first. Whoever does so keeps its port for a minute, and we have one for each request. */
+export const POD_CLOSES_WITHIN_MS = 50;
+
 /** The objects that stand for one request. */
 export const REQUEST_BYTES = 8 * 1024;
 
