@@ -76,8 +76,8 @@ export function embeddedQueue(options: EmbeddedOptions = {}): Part<Embedded> {
     const stopping = new AbortController();
     const { signal } = stopping;
     setMaxListeners(0, signal);
-    const observe: RelayOptions["observe"] = (trigger, change) => {
-      options.observe?.(trigger, change);
+    const observe: RelayOptions["observe"] = (trigger, change, existing) => {
+      options.observe?.(trigger, change, existing);
       const name = change.after?.metadata.name;
       if (trigger.kind === ConfigMap && name === DEAD_LETTERS_NAME && !signal.aborted) keeper.sync();
     };

@@ -130,8 +130,8 @@ async function startFunctions(
       // The last leader may have died, and gateways are still sending it requests.
       first: activator?.busyAddresses ?? [],
       // The activator's own watch may have heard of a change before the cache did.
-      observe({ kind }, { before, after }) {
-        if (kind === Endpoints && before && after && isActivator(after)) activator?.readdressBusy();
+      observe({ kind }, { after }, existing) {
+        if (kind === Endpoints && !existing && after && isActivator(after)) activator?.readdressBusy();
       },
     }),
   });

@@ -30,7 +30,7 @@ export interface RelayOptions {
   /** For functions that have no cache: messages say which versions the relay has seen. */
   tellsVersions?: boolean;
   /** Also hears of the changes that wake no function. */
-  observe?(trigger: Trigger, change: Change): void;
+  observe?(trigger: Trigger, change: Change, existing: boolean): void;
   log: Log;
   signal: AbortSignal;
 }
@@ -58,7 +58,7 @@ export async function startRelay({
   let afterLists: Map<string, Delivery> | undefined = new Map();
 
   async function relay(trigger: Trigger, change: Change, existing: boolean): Promise<void> {
-    observe?.(trigger, change);
+    observe?.(trigger, change, existing);
     versions?.observe(trigger, change);
     if (trigger.kind === Service) traces.observeService(change, existing, Date.now());
     const send = async (keys: Key[], urgent: boolean): Promise<void> => {

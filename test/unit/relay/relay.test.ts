@@ -11,10 +11,17 @@ import { recordedLog } from "../../support/recorded-log.ts";
 const metadata = { namespace: "ns", name: "app" };
 const until = (check) => vi.waitFor(check, { timeout: 30_000, interval: 5 });
 
-async function relay(source) {
+async function relay(source, observe?) {
   const [queue, stopping] = [new Reply(), new AbortController()];
   setMaxListeners(0, stopping.signal);
-  const { stopped } = await startRelay({ cluster: "main", source, queue, log: recordedLog(), signal: stopping.signal });
+  const { stopped } = await startRelay({
+    cluster: "main",
+    source,
+    queue,
+    observe,
+    log: recordedLog(),
+    signal: stopping.signal,
+  });
   onTestFinished(async () => {
     stopping.abort();
     await stopped;
@@ -60,6 +67,18 @@ test("each change is a live message that says what happened", async () => {
     ["services.serving.knative.dev/app created", false],
     ["services.serving.knative.dev/app changed", false],
     ["services.serving.knative.dev/app deleted", false],
+  ]);
+});
+
+test("an observer can tell what exists at the start from what changes", async () => {
+  const [cluster, heard] = [new MemoryCluster(), []];
+  cluster.seed(Service, { metadata });
+  await relay(cluster, (_trigger, { after }, existing) => heard.push([after.metadata.name, existing]));
+  await cluster.create(Service, { metadata: { ...metadata, name: "new" } });
+  await until(() => expect(heard).toHaveLength(2));
+  expect(heard).toEqual([
+    ["app", true],
+    ["new", false],
   ]);
 });
 
