@@ -60,7 +60,7 @@ export const domainMapping = defineReconciler({
     conditions.set("CertificateProvisioned", protection.verdict);
     reachedBy(protection.scheme);
 
-    const { verdict, paths, labels } = await resolveRouting(pass, mapping, own);
+    const { verdict, refResolved, paths, labels } = await resolveRouting(pass, mapping, own);
     conditions.set("ReferenceResolved", verdict);
     if (!paths) return;
 
@@ -72,7 +72,8 @@ export const domainMapping = defineReconciler({
     const routing = withFormerRoutes(mapping, { paths, labels }, own);
     const desired = buildIngress(mapping, protection, network, pass.profile.ingressClass, routing);
     const ingress = await applyChild(pass, mapping, ingressRules(DomainMapping), desired, live);
-    conditions.set("IngressReady", currentReadiness(ingress) ?? ingressPending);
+    // An Ingress that leads to a former target says nothing about this spec.
+    if (refResolved) conditions.set("IngressReady", currentReadiness(ingress) ?? ingressPending);
     if (mapping.spec?.tls && isReady(ingress)) tidyUp(() => dropCertificate(pass, mapping));
   },
 });

@@ -12,6 +12,8 @@ import { resolveRef, resolveTarget } from "./target.ts";
 export interface Routing {
   /** ReferenceResolved. */
   verdict: Verdict;
+  /** Whether `spec.ref` leads anywhere now. */
+  refResolved: boolean;
   /** Undefined while `spec.ref` has never led anywhere. */
   paths: IngressPath[] | undefined;
   /** Those that name the Routes which the paths are copied from. */
@@ -46,6 +48,7 @@ export async function resolveRouting(pass: Pass, mapping: DomainMapping, live: I
   }
   return {
     verdict: combined(["paths" in ref ? satisfied : ref, ...verdicts]),
+    refResolved: "paths" in ref,
     paths: main.paths.length > 0 ? [...paths, ...main.paths] : undefined,
     labels: definedEntries({
       ...omitKeys(liveLabels, (key) => verdicts.length === 0 || !key.startsWith(PATH_ROUTE_PREFIX)),

@@ -151,6 +151,14 @@ describe("its target", () =>
       referring({}, service(FRESH), placeholder()),
     ),
     "a missing one leaves the routing in place": unresolved('Service "web" does not', referring({ name: "web" })),
+    "and the Ingress of the former one does not count as configured": {
+      objects: [
+        mapping({ generation: 2, status: { observedGeneration: 1 }, spec: { ref: { name: "web" } } }),
+        ...SERVED,
+      ],
+      writes: [STATUS],
+      conditions: { Ready: "False ResolveFailed", IngressReady: "Unknown IngressNotConfigured" },
+    },
     "another kind is refused": unresolved("spec.ref must be a", referring({ kind: "Broker" })),
     "so is another namespace": unresolved("spec.ref must be in", referring({ namespace: "zoo" }, service())),
     "one that cannot be read is not taken for missing": {
