@@ -9,6 +9,8 @@ import type { Handler, HttpAnswer } from "./handler.ts";
 const LARGEST_AT_ONCE = 4;
 /** An ordinary request, which large ones must not crowd out. */
 const SMALL_BODY_BYTES = 128 * 1024;
+/** The kernel lowers it to its own limit. With Node's 511, the rest of a burst of connections waits seconds to be tried again. */
+const BACKLOG = 65_535;
 
 export interface JsonEndpoint {
   /** The answer for a caller who may not ask. It is given before the body is read. */
@@ -69,7 +71,7 @@ function bodyReader(limit: number): (request: IncomingMessage) => Promise<string
 
 /** Gives the port, which the system chooses if `port` is 0. Without an address, listens on all. */
 export async function listen(server: Server, port: number, address: string | undefined): Promise<number> {
-  await once(server.listen(port, address), "listening");
+  await once(server.listen({ port, host: address, backlog: BACKLOG }), "listening");
   const bound = server.address();
   return typeof bound === "object" && bound ? bound.port : port;
 }
