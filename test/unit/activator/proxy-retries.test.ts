@@ -105,13 +105,20 @@ describe("a connection for each request leaves no port of the activator's in TIM
 
   /** Gives `answer` to every request, and never closes. */
   async function stubborn(answer) {
-    const [requests, endings] = [[], []];
+    // No connection grows too old to keep.
+    const frozen = vi.spyOn(performance, "now").mockReturnValue(performance.now());
+    onTestFinished(() => frozen.mockRestore());
+    const endings = [];
+    let sent = 0;
     const pod = await serve(
       net.createServer((socket) => {
         endings.push(ending(socket));
+        let heard = "";
         socket.on("data", (bytes) => {
-          if (!bytes.includes(" HTTP/1.1")) return;
-          requests.push(/Connection: (\S+)/.exec(bytes)[1]);
+          heard += bytes;
+          const [head, body] = heard.split("\r\n\r\n");
+          if (body?.length !== Number(/content-length: (\d+)/i.exec(head)?.[1] ?? 0)) return;
+          heard = "";
           socket.write(answer);
         });
       }),
@@ -119,19 +126,18 @@ describe("a connection for each request leaves no port of the activator's in TIM
     const proxy = await rig([pod]);
     const send = async (method, body?) => {
       expect((await answer1(proxy.http1({ method }).end(body))).status).toBe(200);
-      await proxy.freed(requests.length);
+      await proxy.freed(++sent);
     };
-    return { pod, requests, endings, send };
+    return { pod, endings, send };
   }
 
-  test("a distrusted pod is asked to close, and a kept connection in the way is reset", async () => {
-    const { pod, requests, endings, send } = await stubborn(EMPTY);
+  test("a distrusted pod's are reset, unless a body may still be on its way", async () => {
+    const { pod, endings, send } = await stubborn(EMPTY);
     await send("GET");
     await event(pod.sockets[0].end(), "close");
     await send("GET");
-    await send("POST", "order");
-    expect(requests).toEqual(["keep-alive", "keep-alive", "close"]);
-    expect(await Promise.all(endings.slice(1))).toEqual(["reset", "closed"]);
+    for (const body of ["order", "x".repeat(20_000), "order"]) await send("POST", body);
+    expect(await Promise.all(endings.slice(1, 4))).toEqual(["reset", "reset", "closed"]);
   });
 
   test("a pod that says it will close gets time to do so first", async () => {
@@ -148,13 +154,33 @@ describe("a connection for each request leaves no port of the activator's in TIM
     expect(await endings[0]).toBe("closed");
   });
 
-  test("one that is kept too briefly is reset, unless the pod may still be reading a body", async () => {
-    const brief = "HTTP/1.1 200 OK\r\nKeep-Alive: timeout=1\r\nContent-Length: 0\r\n\r\n";
-    const { requests, endings, send } = await stubborn(brief);
-    for (const [method, body] of [["POST", "order"], ["GET"], ["POST", "order"]]) await send(method, body);
-    expect(requests).toEqual(["keep-alive", "keep-alive", "close"]);
-    expect(await Promise.all(endings)).toEqual(["closed", "reset", "closed"]);
+  test("one that is kept too briefly is reset", async () => {
+    const { endings, send } = await stubborn("HTTP/1.1 200 OK\r\nKeep-Alive: timeout=1\r\nContent-Length: 0\r\n\r\n");
+    await send("POST", "order");
+    expect(await endings[0]).toBe("reset");
   });
+
+  test.runIf(process.platform === "linux")(
+    "a pod that answers before it reads a small body still gets it",
+    async () => {
+      const pod = await serve(net.createServer({ pauseOnConnect: true }));
+      const proxy = await rig([pod]);
+      const [connected, request] = [event(pod.server, "connection"), proxy.http1({ method: "POST" })];
+      const answer = answer1(request.end("x".repeat(10_000)));
+      await connected;
+      pod.sockets[0].write("HTTP/1.1 202 Accepted\r\nKeep-Alive: timeout=1\r\nContent-Length: 0\r\n\r\n");
+      expect((await answer).status).toBe(202);
+      await proxy.freed();
+      const heard = [];
+      await new Promise((resolve) =>
+        pod.sockets[0]
+          .on("data", (bytes) => heard.push(bytes))
+          .on("close", resolve)
+          .resume(),
+      );
+      expect(heard.join("").split("\r\n\r\n")[1]).toHaveLength(10_000);
+    },
+  );
 });
 
 describe("HTTP/2", () => {

@@ -21,13 +21,9 @@ class Line implements Keeper {
     this.#distrustedUntil = performance.now() + DISTRUSTED_FOR_MS;
   }
 
-  isDistrusted(now: number): boolean {
-    return now < this.#distrustedUntil;
-  }
-
-  take({ host, port }: Destination, alone: boolean, now: number): PodConnection {
+  take({ host, port }: Destination, repeatable: boolean, now: number): PodConnection {
     // A server that takes one connection at a time would wait for the idle ones.
-    if (alone) for (const idle of this.#idle.splice(0)) idle.discard();
+    if (!repeatable && now < this.#distrustedUntil) for (const idle of this.#idle.splice(0)) idle.discard();
     for (let idle = this.#idle.pop(); idle; idle = this.#idle.pop()) {
       if (isFit(idle, now)) return idle;
       idle.close();
@@ -42,7 +38,7 @@ class Line implements Keeper {
   sweep(now: number): boolean {
     const stale = this.#idle.findLastIndex(({ restedAt }) => now - restedAt >= POOL_IDLE_MS) + 1;
     for (const idle of this.#idle.splice(0, stale)) idle.close();
-    return this.open.size > 0 || this.isDistrusted(now);
+    return this.open.size > 0 || now < this.#distrustedUntil;
   }
 }
 
@@ -55,20 +51,15 @@ export class Http1Pool {
   readonly #lines = new Map<string, Line>();
   readonly #timer = setInterval(() => this.#sweep(), SWEEP_MS).unref();
 
-  /** Whether a kept connection might close under a request. */
-  distrusts({ host, port }: Destination): boolean {
-    return this.#lines.get(`${host}:${port}`)?.isDistrusted(performance.now()) ?? false;
-  }
-
-  /** With `alone`, it is a new one. */
-  take(destination: Destination, alone: boolean): PodConnection {
+  /** A request that is not `repeatable` gets a new connection if a kept one might close under it. */
+  take(destination: Destination, repeatable: boolean): PodConnection {
     const address = `${destination.host}:${destination.port}`;
     let line = this.#lines.get(address);
     if (!line) {
       line = new Line();
       this.#lines.set(address, line);
     }
-    return line.take(destination, alone, performance.now());
+    return line.take(destination, repeatable, performance.now());
   }
 
   destroy(): void {

@@ -57,14 +57,11 @@ export class Http1Exchange extends Exchange implements Caller {
   }
 
   protected forward(destination: Destination): void {
-    const repeatable = this.attempts++ === 0 && this.idempotent;
-    const alone = !repeatable && this.pool.distrusts(destination);
     const headers = this.headersFor(destination, this.entry.record.peer.remoteAddress);
     this.completeHeaders(headers);
-    this.addHopHeaders(headers, alone);
     const head = requestHead(this.method, this.request.url ?? "", headers);
-    this.connection = this.pool.take(destination, alone);
-    this.connection.begin(this, this.method, head, alone);
+    this.connection = this.pool.take(destination, this.attempts++ === 0 && this.idempotent);
+    this.connection.begin(this, this.method, head);
   }
 
   private completeHeaders(headers: RawHeaders): void {
@@ -73,10 +70,11 @@ export class Http1Exchange extends Exchange implements Caller {
     if (!head.chunked && head.length === undefined && !BODILESS_METHODS.has(this.method)) {
       headers.push("Content-Length", "0");
     }
+    this.addHopHeaders(headers);
   }
 
-  protected addHopHeaders(headers: RawHeaders, last: boolean): void {
-    headers.push("Connection", last ? "close" : "keep-alive");
+  protected addHopHeaders(headers: RawHeaders): void {
+    headers.push("Connection", "keep-alive");
   }
 
   onConnected(connection: PodConnection): void {

@@ -21,6 +21,9 @@ export const POOL_IDLE_MS = 1000;
 /** How long a pod gets to close a connection first. Whoever does so keeps its port for a minute, and we have one for each request. */
 export const POD_CLOSES_WITHIN_MS = 50;
 
+/** What TCP sends on a new connection without waiting for the other side. */
+export const FIRST_FLIGHT_BYTES = 12 * 1024;
+
 /** The objects that stand for one request. */
 export const REQUEST_BYTES = 8 * 1024;
 

@@ -4,7 +4,7 @@ import { type AnswerHead, AnswerReader } from "./answer-reader.ts";
 import { batched } from "./batch.ts";
 import { connectPromptly } from "./connect.ts";
 import type { RawHeaders } from "./headers.ts";
-import { POD_CLOSES_WITHIN_MS } from "./limits.ts";
+import { FIRST_FLIGHT_BYTES, POD_CLOSES_WITHIN_MS } from "./limits.ts";
 import { PodSocket } from "./pod-socket.ts";
 import { Upload } from "./request-writer.ts";
 
@@ -34,15 +34,13 @@ export interface Caller {
 /** What a connection tells its pool. */
 export interface Keeper {
   keep(connection: PodConnection): void;
-  /** The pod has closed a kept connection without notice, or might, or has sent something between requests. */
+  /** The pod has closed a kept connection without notice, or sent something between requests. */
   distrust(): void;
 }
 
 interface Call {
   caller: Caller;
   reader: AnswerReader;
-  /** The request has asked the pod to close the connection. */
-  last: boolean;
   /** Whether anything has come since the request. */
   heard: boolean;
   upload: Upload | undefined;
@@ -60,7 +58,8 @@ export class PodConnection {
   readonly #keeper: Keeper;
   #state: "connecting" | "open" | "switched" | "closed" = "connecting";
   #call: Call | undefined;
-  #uploaded = false;
+  /** Whether the pod may have answered before all of the last body had left. */
+  #mayBeSending = false;
 
   constructor(host: string, port: number, keeper: Keeper) {
     this.#keeper = keeper;
@@ -77,9 +76,8 @@ export class PodConnection {
   }
 
   /** A body that came with its head leaves with it. */
-  begin(caller: Caller, method: string, head: string, last: boolean): void {
-    const reader = new AnswerReader(method);
-    this.#call = { caller, reader, last, heard: false, upload: undefined, streamed: undefined };
+  begin(caller: Caller, method: string, head: string): void {
+    this.#call = { caller, reader: new AnswerReader(method), heard: false, upload: undefined, streamed: undefined };
     this.socket.cork();
     this.socket.write(head, "latin1");
     batched(this.#uncork);
@@ -104,9 +102,9 @@ export class PodConnection {
     this.socket.destroy();
   }
 
-  /** Ends it between requests. A reset frees its port at once, but would drop a body that the pod has yet to read. */
+  /** Ends it between requests. A reset frees its port at once, but would drop what has not left. */
   discard(): void {
-    if (!this.#uploaded && !this.socket.destroyed) this.socket.resetAndDestroy();
+    if (!this.#mayBeSending && !this.socket.destroyed) this.socket.resetAndDestroy();
     this.close();
   }
 
@@ -173,17 +171,14 @@ export class PodConnection {
     const call = this.#call;
     if (!call?.reader.complete || call.upload?.writableFinished === false) return;
     this.#call = undefined;
-    this.#uploaded = call.upload !== undefined;
+    this.#mayBeSending = (call.upload?.bytes ?? 0) > FIRST_FLIGHT_BYTES;
     if (this.socket.isPaused()) this.socket.resume();
     if (this.socket.writeError) this.close();
-    else if (call.last || call.reader.closing) this.#awaitClose();
+    else if (call.reader.closing) this.#awaitClose();
     else if (call.reader.reusable) {
       this.restedAt = performance.now();
       this.#keeper.keep(this);
-    } else {
-      this.#keeper.distrust();
-      this.discard();
-    }
+    } else this.discard();
   }
 
   #awaitClose(): void {

@@ -25,6 +25,7 @@ function linesOf(fields: RawHeaders): string {
 
 /** One request's body. Ending it leaves the connection open. */
 export class Upload extends Writable {
+  bytes = 0;
   readonly #socket: Socket;
   readonly #chunked: boolean;
   #trailers = "";
@@ -44,6 +45,7 @@ export class Upload extends Writable {
   override _writev(chunks: { chunk: Buffer }[], done: () => void): void {
     const socket = this.#socket;
     const bytes = chunks.length === 1 && chunks[0] ? chunks[0].chunk : Buffer.concat(chunks.map(({ chunk }) => chunk));
+    this.bytes += bytes.length;
     // The connection itself reports its loss.
     const written = () => done();
     if (!this.#chunked || bytes.length === 0) return void socket.write(bytes, written);
