@@ -37,6 +37,7 @@ const shell = (script, more = {}) => ({
   command: ["/busybox", "sh", "-c", `trap exit TERM; ${script} & wait`],
   ...more,
 });
+const command = (...words) => ({ exec: { command: words }, periodSeconds: 1, timeoutSeconds: 30 });
 
 const RESTRICTED = {
   resources: { requests: { cpu: "10m", memory: "32Mi" }, limits: { cpu: "1", memory: "256Mi" } },
@@ -170,7 +171,6 @@ await describeWithNode("pods on a real node", (programs) => {
   });
 
   describe.concurrent("probes", () => {
-    const command = (...words) => ({ exec: { command: words }, periodSeconds: 1, timeoutSeconds: 30 });
     const h2cServer = (status) => `http2.createServer((q, s) => s.writeHead(${status}).end("h2c")).listen(8080)`;
 
     test.for([
@@ -203,28 +203,6 @@ await describeWithNode("pods on a real node", (programs) => {
       expect(currentReadiness(await get("ksvc h2c-failing"))?.status).not.toBe("True");
     });
 
-    const connects = ["node", "-e", "net.connect(8080, () => process.exit())"];
-    const alive = { tcpSocket: {}, initialDelaySeconds: LONG };
-    test.for([
-      ["http", { readinessProbe: { httpGet: { scheme: "http", host: "localhost" }, periodSeconds: PERIOD } }],
-      [
-        "live",
-        { readinessProbe: { httpGet: {}, periodSeconds: PERIOD, initialDelaySeconds: 2 }, livenessProbe: alive },
-      ],
-      ["exec", { readinessProbe: { ...command(...connects), periodSeconds: PERIOD } }],
-      ["startup", { startupProbe: { tcpSocket: {}, periodSeconds: PERIOD, failureThreshold: 1 } }],
-    ])("neither a deploy nor a cold start waits out a period: %s", async ([name, probes]) => {
-      await kubeletGrownUp;
-      await deploy(name, node(LATE_SERVER, probes), { scaling: { window: "6s" } });
-      await until(async () => expect(await podsOf(name)).toEqual([]));
-      expect(await ask(name)).toMatch(/ done$/);
-      await until(async () =>
-        expect((await get(`revision ${name}-00001`)).status.conditions).not.toContainEqual(
-          expect.objectContaining({ type: "ActivationSucceeded" }),
-        ),
-      );
-    });
-
     test("a failed liveness probe restarts its container, whatever connections it has", async () => {
       const hung = "net.createServer(() => {}).listen(8080, () => net.connect(8080))";
       await apply(
@@ -236,6 +214,32 @@ await describeWithNode("pods on a real node", (programs) => {
         const restarted = statuses.filter(({ restartCount }) => restartCount > 0).map(({ name }) => name);
         expect(restarted).toEqual(["user-container"]);
       });
+    });
+  });
+
+  describe.concurrent("probes with a long period", () => {
+    // In a hook, so that the wait is not taken from a test's own time.
+    beforeAll(() => kubeletGrownUp);
+
+    const connects = ["node", "-e", "net.connect(8080, () => process.exit())"];
+    const alive = { tcpSocket: {}, initialDelaySeconds: LONG };
+    test.for([
+      ["http", { readinessProbe: { httpGet: { scheme: "http", host: "localhost" }, periodSeconds: PERIOD } }],
+      [
+        "live",
+        { readinessProbe: { httpGet: {}, periodSeconds: PERIOD, initialDelaySeconds: 2 }, livenessProbe: alive },
+      ],
+      ["exec", { readinessProbe: { ...command(...connects), periodSeconds: PERIOD } }],
+      ["startup", { startupProbe: { tcpSocket: {}, periodSeconds: PERIOD, failureThreshold: 1 } }],
+    ])("neither a deploy nor a cold start waits out a period: %s", async ([name, probes]) => {
+      await deploy(name, node(LATE_SERVER, probes), { scaling: { window: "6s" } });
+      await until(async () => expect(await podsOf(name)).toEqual([]));
+      expect(await ask(name)).toMatch(/ done$/);
+      await until(async () =>
+        expect((await get(`revision ${name}-00001`)).status.conditions).not.toContainEqual(
+          expect.objectContaining({ type: "ActivationSucceeded" }),
+        ),
+      );
     });
   });
 
